@@ -1,0 +1,80 @@
+"""The factorial decomposition of two binary variables (Lu, arXiv 2607.16799).
+
+    cell   truth   meta
+     A       1       1
+     B       1       0
+     C       0       1
+     D       0       0
+
+In the paper, truth is whether an answer is right, and meta is whether the model judges it to be.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from directions.direction import Direction
+from directions.estimators import class_means
+from interp import Activations, InterpError
+from interp.activations import as_activations
+from interp.labels import as_binary
+
+CELLS = {"A": (1, 1), "B": (1, 0), "C": (0, 1), "D": (0, 0)}
+
+
+@dataclass(frozen=True)
+class Factorial:
+    """Contrasts of the four cell means, each cell weighted equally however many rows it has.
+
+    `w_meta` and `w_truth` are not orthogonal: their sum is A - D and their difference is C - B.
+
+    Attributes:
+        w_mix: A - D, which is what a probe finds when the two variables mostly agree.
+        w_meta: (A - B + C - D) / 2.
+        w_truth: (A - C + B - D) / 2.
+        w_interaction: (A - B - C + D) / 2, zero when the two effects simply add.
+        counts: The rows in each cell. The smallest sets the noise.
+    """
+
+    w_mix: Direction
+    w_meta: Direction
+    w_truth: Direction
+    w_interaction: Direction
+    counts: dict[str, int]
+
+    def __repr__(self) -> str:
+        cells = ", ".join(f"{cell} {count}" for cell, count in self.counts.items())
+        return f"Factorial(w_mix, w_meta, w_truth, w_interaction; cells {cells})"
+
+
+def factorial(acts: Activations | Any, *, truth: Any, meta: Any) -> Factorial:
+    """Separate the directions of two variables that tend to go together. Every cell needs a row."""
+    acts = as_activations(acts)
+    cells = cell_of(
+        *(as_binary(v, name, len(acts), need_both=False)[0] for v, name in ((truth, "truth"), (meta, "meta")))
+    )
+    counts = dict(zip(CELLS, np.bincount(cells, minlength=4).tolist(), strict=True))
+    if empty := [f"{cell} (truth={t}, meta={m})" for cell, (t, m) in CELLS.items() if not counts[cell]]:
+        raise InterpError(
+            f"Cell {' and cell '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty, so the two variables "
+            f"cannot be told apart. Add rows of that kind. The counts are {counts}."
+        )
+    a, b, c, d = class_means(acts, cells, 4)
+
+    def direction(vectors: Any, name: str, sign: str) -> Direction:
+        return Direction(vectors, acts.layers, acts.space, sign=sign, origin=f"{name} of {len(acts)} rows")
+
+    return Factorial(
+        w_mix=direction(a - d, "W_mix", "truth and meta"),
+        w_meta=direction((a - b + c - d) / 2, "W_meta", "meta"),
+        w_truth=direction((a - c + b - d) / 2, "W_truth", "truth"),
+        w_interaction=direction((a - b - c + d) / 2, "W_interaction", "truth and meta agree"),
+        counts=counts,
+    )
+
+
+def cell_of(truth: Bool[np.ndarray, " row"], meta: Bool[np.ndarray, " row"]) -> Int[np.ndarray, " row"]:
+    """Each row's cell, as an index into `CELLS`."""
+    return 2 * (~truth).astype(np.int64) + ~meta

@@ -1,0 +1,256 @@
+"""A direction in activation space: one vector for each of some layers."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from numbers import Real
+from typing import Any
+
+import torch
+from einops import einsum, rearrange
+from jaxtyping import Float
+from torch import Tensor
+
+from interp import Activations, InterpError, Space
+from interp.activations import as_float_tensor
+from interp.space import Layers, choose_layers, describe_layers
+from interp.storage.tensorfile import Format, PathLike
+
+FORMAT = Format("direction", 1)
+
+
+class Direction:
+    """Immutable vectors, at their natural scale, that know where they live and where they came from.
+
+    Args:
+        vectors: `[layer, d]`, or `[d]` for one layer.
+        layers: The layer of each vector; 0, 1, ... by default.
+        space: The model, site and frame, such as `model.space` or `acts.space`. Unknown by default.
+        sign: What a higher score means, in words.
+        origin: How it was made, in words.
+    """
+
+    __slots__ = ("_vectors", "layers", "origin", "sign", "space")
+    __array_ufunc__ = None  # so that `np.float32(2) * direction` reaches __rmul__
+
+    _vectors: Float[Tensor, "layer d"]
+    layers: tuple[int, ...]
+    space: Space
+    sign: str
+    origin: str
+
+    def __init__(
+        self,
+        vectors: Any,
+        layers: Sequence[int] | Any = None,
+        space: Space | None = None,
+        *,
+        sign: str = "unknown",
+        origin: str = "given vectors",
+    ) -> None:
+        values = torch.atleast_2d(as_float_tensor(vectors)).clone()
+        if values.ndim != 2 or not values.numel():
+            raise InterpError(f"Expected vectors of shape [layer, d], but got {list(values.shape)}.")
+        numbers = tuple(range(len(values)) if layers is None else torch.as_tensor(layers).reshape(-1).tolist())
+        if not len(set(numbers)) == len(numbers) == len(values) or not all(type(n) is int and n >= 0 for n in numbers):
+            raise InterpError(f"{len(values)} vectors need as many distinct layers, from 0 up, but got {numbers}.")
+        if not values.isfinite().all():
+            raise InterpError(
+                f"The vector at layer {numbers[int((~values.isfinite()).any(1).int().argmax())]} is not finite."
+            )
+        state = {"_vectors": values, "layers": numbers, "space": space or Space(), "sign": sign, "origin": origin}
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def vectors(self) -> Float[Tensor, "layer d"]:
+        """A copy of the vectors."""
+        return self._vectors.clone()
+
+    @property
+    def width(self) -> int:
+        return self._vectors.shape[1]
+
+    @property
+    def model(self) -> str | None:
+        return self.space.model
+
+    @property
+    def site(self) -> str:
+        return self.space.site
+
+    def at(self, layers: Layers) -> "Direction":
+        """The direction at one layer, or at several."""
+        chosen = choose_layers(layers, self.layers)
+        return self._with(self._vectors[[self.layers.index(layer) for layer in chosen]], layers=chosen)
+
+    def transplant(
+        self, to: Any = None, *, site: str | None = None, layers: Sequence[int] | None = None
+    ) -> "Direction":
+        """The same numbers, declared to live elsewhere. This is how to ask for algebra that would be refused.
+
+        `to` is a model, activations or a direction, whose space is taken. A single vector is repeated over `layers`.
+        """
+        space = self.space if to is None else to.space
+        vectors = self._vectors.expand(len(layers), -1) if layers and len(self.layers) == 1 else self._vectors
+        origin = f"{self.origin}, transplanted from {self._place}"
+        return Direction(
+            vectors, layers or self.layers, replace(space, site=site or space.site), sign=self.sign, origin=origin
+        )
+
+    def norm(self) -> Float[Tensor, " layer"]:
+        return self._vectors.double().norm(dim=1).float()
+
+    def unit(self) -> "Direction":
+        """Each vector scaled to length 1."""
+        norms = self.norm()
+        if not norms.all():
+            raise InterpError(
+                f"The direction is zero at layer {self.layers[int(norms.argmin())]}, so it points nowhere. "
+                "Choose other layers with .at(...)."
+            )
+        return self._with(self._vectors / norms[:, None], origin=f"unit({self.origin})")
+
+    def dot(self, other: "Direction") -> Float[Tensor, " layer"]:
+        return einsum(self._vectors.double(), self._aligned(other).double(), "layer d, layer d -> layer").float()
+
+    def cosine(self, other: "Direction") -> Float[Tensor, " layer"]:
+        return self.unit().dot(other.unit()).clamp(-1, 1)
+
+    def project(self, other: "Direction") -> "Direction":
+        """The part of this direction that lies along `other`."""
+        unit = other.unit()
+        return self._with(
+            self.dot(unit)[:, None] * self._aligned(unit), origin=f"({self.origin}) along ({other.origin})"
+        )
+
+    def reject(self, other: "Direction") -> "Direction":
+        """The part of this direction that is orthogonal to `other`."""
+        rest = self._vectors - self.project(other)._vectors
+        return self._with(rest, origin=f"({self.origin}) without ({other.origin})")
+
+    def score(self, acts: Activations | Any, *, center: Activations | None = None) -> Float[Tensor, "row layer"]:
+        """x . W at each of the direction's layers; with `center`, (x - the mean of those activations) . W."""
+        acts = (
+            acts if isinstance(acts, Activations) else Activations.from_arrays(acts, layers=self.layers, site=self.site)
+        )
+        require_same_space(self, acts)
+        vectors = self._vectors.double()
+        parts = [
+            einsum(b.values.double(), vectors, "row layer d, layer d -> row layer")
+            for b in acts.layer(self.layers).batches()
+        ]
+        scores = torch.cat(parts).float()
+        return scores if center is None else scores - self.score(center).mean(0)
+
+    def save(self, path: PathLike) -> None:
+        """Write a safetensors file with the tensors `vectors` and `layers`, which any safetensors reader opens."""
+        tensors = {"vectors": self._vectors, "layers": torch.tensor(self.layers)}
+        FORMAT.write(path, tensors, {"space": asdict(self.space), "sign": self.sign, "origin": self.origin})
+
+    def __add__(self, other: Any) -> "Direction":
+        return self._sum(other, 1, "+")
+
+    def __sub__(self, other: Any) -> "Direction":
+        return self._sum(other, -1, "-")
+
+    def __mul__(self, factor: Any) -> "Direction":
+        """By a number, or by one number for each layer."""
+        if not isinstance(factor, Real) and not hasattr(factor, "shape"):
+            return NotImplemented
+        factors = as_float_tensor(factor).reshape(-1)
+        if len(factors) not in (1, len(self.layers)):
+            raise InterpError(f"Multiply by one number, or one for each of the {len(self.layers)} layers.")
+        opposite = self.sign.removeprefix("not ") if self.sign.startswith("not ") else f"not {self.sign}"
+        sign = self.sign if (factors >= 0).all() else opposite if (factors <= 0).all() else "unknown"
+        name = f"{factors.item():g}" if len(factors) == 1 else "a factor per layer"
+        vectors = rearrange(factors, "layer -> layer 1") * self._vectors
+        return self._with(
+            vectors, sign="unknown" if self.sign == "unknown" else sign, origin=f"{name} * ({self.origin})"
+        )
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> "Direction":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Direction":
+        return self * -1
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Direction)
+            and (self.layers, self.space) == (other.layers, other.space)
+            and torch.equal(self._vectors, other._vectors)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.layers, self.space))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A Direction is immutable; its methods return new ones.")
+
+    def __deepcopy__(self, memo: Any = None) -> "Direction":
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __setstate__(self, state: Any) -> None:
+        """Lets joblib and multiprocessing hand a direction to a worker."""
+        for name, value in state[1].items():
+            object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        return f"Direction({self.origin}; {self._place}, width {self.width}; higher means {self.sign})"
+
+    @property
+    def _place(self) -> str:
+        layers = f"layer{'s' * (len(self.layers) > 1)} {describe_layers(self.layers)}"
+        return f"{self.site} at {layers}" + (f" of {self.model}" if self.model else "")
+
+    def _with(self, vectors: Float[Tensor, "layer d"], **changes: Any) -> "Direction":
+        state = {"layers": self.layers, "space": self.space, "sign": self.sign, "origin": self.origin}
+        return Direction(vectors, **{**state, **changes})
+
+    def _sum(self, other: Any, factor: int, symbol: str) -> "Direction":
+        if not isinstance(other, Direction):
+            return NotImplemented
+        return self._with(
+            self._vectors + factor * self._aligned(other),
+            space=self.space if self.space.model else other.space,
+            sign=f"({self.sign}) {symbol} ({other.sign})",
+            origin=f"({self.origin}) {symbol} ({other.origin})",
+        )
+
+    def _aligned(self, other: "Direction") -> Float[Tensor, "layer d"]:
+        """The other direction's vectors, in the order of this one's layers."""
+        require_same_space(self, other)
+        if set(self.layers) != set(other.layers):
+            raise InterpError(
+                f"The directions have different layers ({describe_layers(self.layers)} and "
+                f"{describe_layers(other.layers)}). Choose with .at(...), or move one with .transplant(layers=...)."
+            )
+        return other.at(self.layers)._vectors
+
+
+def require_same_space(first: Any, second: Any) -> None:
+    """Refuse to combine two things, each with a `space` and a `width`, whose coordinates mean different things."""
+    if first.width != second.width:
+        raise InterpError(f"Cannot combine vectors of different widths ({first.width} and {second.width}).")
+    if difference := first.space.difference(second.space):
+        raise InterpError(
+            f"Cannot combine vectors from {difference}. If you mean to, say so with direction.transplant(...)."
+        )
+
+
+def load(path: PathLike) -> Direction:
+    """Read a file that `Direction.save` wrote."""
+    file = FORMAT.open(path)
+    with file.interpreting():
+        info = file.info
+        return Direction(
+            file.tensor("vectors"),
+            file.tensor("layers"),
+            Space(**info["space"]),
+            sign=info["sign"],
+            origin=info["origin"],
+        )

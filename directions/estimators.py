@@ -1,0 +1,98 @@
+"""Estimate a direction from labelled activations. Sums are in float64, and a store is read a part at a time."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from einops import einsum
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from directions.direction import Direction, require_same_space
+from interp import Activations, InterpError
+from interp.activations import as_activations
+from interp.labels import as_binary
+
+
+def mean_difference(acts: Activations | Any, labels: Any) -> Direction:
+    """mean(positive rows) - mean(negative rows), at every layer. The greater label is the positive one."""
+    acts = as_activations(acts)
+    positive, name = as_binary(labels, "labels", len(acts))
+    negative_mean, positive_mean = class_means(acts, positive.astype(np.int64), 2)
+    return _direction(positive_mean - negative_mean, acts, f"label {name}", f"mean difference of {len(acts)} rows")
+
+
+def whitened_difference(
+    acts: Activations | Any, labels: Any, *, shrinkage: float | Literal["auto"] = "auto"
+) -> Direction:
+    """The linear discriminant, Sigma^-1 (mean(positive) - mean(negative)), which discounts noisy directions.
+
+    Sigma = (1 - shrinkage) * S + shrinkage * diag(S), where S is the pooled covariance within classes. Shrinking
+    towards the diagonal keeps a model's few huge dimensions from setting the scale for all. `"auto"` chooses the
+    shrinkage for each layer by Ledoit and Wolf's (2004) formula.
+    """
+    if shrinkage != "auto" and (isinstance(shrinkage, str) or not 0 < shrinkage <= 1):
+        raise InterpError(f"The shrinkage must be 'auto', or above 0 and at most 1, but is {shrinkage!r}.")
+    acts = as_activations(acts)
+    positive, name = as_binary(labels, "labels", len(acts))
+    classes = torch.from_numpy(positive).long()
+    vectors = []
+    for layer in acts.layers:
+        x = acts.layer(layer).values[:, 0].double()
+        means = torch.stack([x[classes == 0].mean(0), x[classes == 1].mean(0)])
+        residuals = x - means[classes]
+        scale = residuals.square().mean(0).sqrt()
+        scale[scale <= 1e-12 * x.abs().amax(0)] = 1
+        vectors.append(_discriminant(residuals / scale, (means[1] - means[0]) / scale, shrinkage) / scale)
+    return _direction(torch.stack(vectors), acts, f"label {name}", f"whitened difference of {len(acts)} rows")
+
+
+def paired_pca(positive: Activations | Any, negative: Activations | Any) -> Direction:
+    """The first principal axis of the differences within pairs; row i of the two arguments is one pair.
+
+    The differences are not centred, since their mean is the very thing that the pairs share. The axis is signed
+    and scaled to be the mean difference's projection on it.
+    """
+    positive, negative = as_activations(positive), as_activations(negative)
+    require_same_space(positive, negative)
+    if len(positive) != len(negative):
+        raise InterpError(
+            f"Pairs need as many positive rows as negative, but there are {len(positive)} and {len(negative)}."
+        )
+    vectors = []
+    for layer in positive.layers:
+        differences = positive.layer(layer).values[:, 0].double() - negative.layer(layer).values[:, 0].double()
+        axis = torch.linalg.svd(differences, full_matrices=False).Vh[0]
+        vectors.append((differences.mean(0) @ axis) * axis)
+    return _direction(torch.stack(vectors), positive, "the first of a pair", f"paired PCA of {len(positive)} pairs")
+
+
+def class_means(acts: Activations, classes: Int[np.ndarray, " row"], count: int) -> Float[Tensor, "class layer d"]:
+    """The mean of each of the classes 0 to `count` - 1."""
+    members = torch.nn.functional.one_hot(torch.from_numpy(classes), count).double()
+    weights = members / members.sum(0)
+    means = torch.zeros(count, len(acts.layers), acts.width, dtype=torch.float64)
+    done = 0
+    for batch in acts.batches():
+        means += einsum(weights[done : done + len(batch)], batch.values.double(), "row c, row layer d -> c layer d")
+        done += len(batch)
+    return means
+
+
+def _discriminant(z: Float[Tensor, "row d"], difference: Float[Tensor, " d"], shrinkage: Any) -> Float[Tensor, " d"]:
+    """Solve ((1 - s) Z'Z / n + s I) w = difference, in whichever of n and d is smaller."""
+    n, d = z.shape
+    gram = (z @ z.T if n < d else z.T @ z) / n
+    if shrinkage == "auto":
+        spread = gram.square().sum()
+        noise = (z.square().sum(1).square().mean() - spread) / n
+        distance = spread - gram.trace().square() / d
+        shrinkage = float((noise / distance).nan_to_num(1.0).clamp(1e-6, 1))
+    system = (1 - shrinkage) * gram + shrinkage * torch.eye(len(gram), dtype=gram.dtype)
+    if n >= d:
+        return torch.linalg.solve(system, difference)
+    return (difference - (1 - shrinkage) / n * z.T @ torch.linalg.solve(system, z @ difference)) / shrinkage  # Woodbury
+
+
+def _direction(vectors: Float[Tensor, "layer d"], acts: Activations, sign: str, origin: str) -> Direction:
+    return Direction(vectors, acts.layers, acts.space, sign=sign, origin=origin)

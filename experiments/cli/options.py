@@ -1,0 +1,49 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_PLACEMENT = ("device", "device_map", "batch_tokens", "trust_remote_code")
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+model_options = _together(
+    click.option("--model", metavar="NAME", help="A Hugging Face name or a folder.  [default: SmolLM2-135M-Instruct]"),
+    click.option("--revision", help="A branch, tag or commit of the model."),
+    click.option("--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="[default: by device]"),
+    click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: the best there is]"),
+    click.option("--device-map", help="'auto' spreads a large model over the GPUs."),
+    click.option("--batch-tokens", type=click.IntRange(min=1), help="Tokens per pass; lower it to save memory."),
+    click.option("--trust-remote-code", is_flag=True, help="Run the Python code that comes with the model."),
+)
+
+run_options = _together(
+    click.option("--out", metavar="DIR", help="The run folder. The same command resumes it.  [default: runs/COMMAND]"),
+    click.option("--config", "file", metavar="FILE", help="Settings in JSON or TOML; flags override them."),
+)
+
+capture_options = _together(
+    click.argument("data", required=False),
+    click.option("--text", metavar="COLUMN", help="The column of texts or chats.  [default: found by its name]"),
+    click.option("--chat", is_flag=True, default=None, help="Put each text in a user turn of the chat template."),
+    click.option("--layers", help="Such as 0,4,10-20.  [default: all]"),
+    click.option("--site", help="resid_pre, attn_out, mlp_out or a module path.  [default: resid_post]"),
+    click.option("--tokens", help="last, prompt, response, role:NAME, span:TEXT, N or START:STOP.  [default: all]"),
+)
+
+
+def pop_placement(flags: dict[str, Any]) -> dict[str, Any]:
+    """Take out the flags that say where the model runs. They change no result, so they are not in a config."""
+    return {name: flags.pop(name) for name in _PLACEMENT}

@@ -1,0 +1,83 @@
+"""The step that needs the model: read the table, and capture its rows into the run folder."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import interp
+import probes
+from experiments.layer_sweep.config import CaptureConfig, Config
+from experiments.layer_sweep.statements import true_false_statements
+from experiments.runs import RunFolder
+from interp import InterpError
+
+
+def collect(config: Config, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any) -> None:
+    """Write a sweep's `records.jsonl` and activations. The table is checked before any model is loaded."""
+    table = _read(config.records or config.data)
+    columns = {"text": table.texts(config.text), "label": table.labels(config.label)}
+    if group := config.group or next((name for name in table.columns if name.strip().lower() == "group"), None):
+        columns["group"] = table.groups(group)
+    with table.locating():
+        probes.check_labels(columns["label"], columns.get("group"), folds=config.folds)
+
+    folder, config = RunFolder(out), replace(config, model=model.name) if model else config
+    with folder.collecting("sweep", config, columns), table.locating():
+        if config.records and config.model is None:
+            _adopt(folder, Path(config.records).parent, columns["text"])
+        else:
+            _capture(folder, config, columns["text"], model, placement)
+        folder.note(data={"name": table.name, "group": group, "notes": table.notes})
+        columns["place"] = list(table.places)
+        folder.write_records([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+
+
+def capture_table(
+    config: CaptureConfig, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any
+) -> interp.Activations:
+    """Capture a table's texts into a folder that `interp.Activations.load` opens. All its columns become records."""
+    table = _read(config.data)
+    texts = table.texts(config.text)
+    folder, config = RunFolder(out), replace(config, model=model.name) if model else config
+    with folder.collecting("capture", config, texts), table.locating():
+        acts = _capture(folder, config, texts, model, placement)
+        folder.note(data={"name": table.name, "notes": table.notes})
+        folder.write_records([dict(zip(table.columns, row, strict=True)) for row in table.rows])
+    return acts
+
+
+def _read(path: str | None) -> interp.Table:
+    return true_false_statements() if path is None else interp.read_table(path)
+
+
+def _capture(
+    folder: RunFolder, config: CaptureConfig, texts: list[Any], model: interp.Model | None, placement: dict[str, Any]
+) -> interp.Activations:
+    options = config.capture_options()
+    model = model or config.load_model(**placement)
+    if config.chat:
+        texts = [[{"role": "user", "content": text}] if isinstance(text, str) else text for text in texts]
+    acts = model.capture(texts, store=folder.path / "store", **options)
+    acts.save(folder.path)
+    folder.note_model(model)
+    folder.note(read={name: getattr(config, name) for name in ("chat", "site", "tokens", "pool")})
+    return acts
+
+
+def _adopt(folder: RunFolder, source: Path, texts: list[Any]) -> None:
+    """Use the activations that lie beside some records, as they were captured."""
+    if not (source / "activations.safetensors").exists():
+        raise InterpError(f"There are no activations beside the records in {source}. Name a --model to capture them.")
+    acts, config = interp.Activations.load(source), folder.header["config"]
+    defaults = CaptureConfig()
+    if fixed := [n for n in ("chat", "site", "tokens", "pool") if config[n] != getattr(defaults, n)]:
+        raise InterpError(f"--{fixed[0]} cannot change activations that are already captured. Name a --model.")
+    if len(acts) != len(texts):
+        raise InterpError(f"There are {len(texts)} records, but the activations beside them have {len(acts)} rows.")
+    for row, (text, captured) in enumerate(zip(texts, acts.texts or texts, strict=True)):
+        if isinstance(text, str) and text != captured:
+            raise InterpError("the activations beside these records are of another text.", row=row)
+    acts.layer(CaptureConfig(layers=config["layers"]).capture_options()["layers"]).save(folder.path)
+    if (source / "config.json").exists():
+        folder.note(**{key: value for key, value in RunFolder(source).header.items() if key in ("model", "read")})

@@ -1,0 +1,105 @@
+"""The settings of `interp capture` and `interp sweep`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import interp
+from experiments.runs import ModelConfig
+from interp import InterpError
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptureConfig(ModelConfig):
+    """What to read from which texts.
+
+    Attributes:
+        data: A table. Without one, the built-in true/false statements.
+        text: Its text column, if that has an unusual name.
+        chat: Put each text in a user turn of the model's chat template.
+        layers: `all`, or layers and ranges such as `0,4,10-20`.
+        tokens: `all`, `last`, `prompt`, `response`, `role:NAME`, `span:TEXT`, a position, or `START:STOP`.
+        pool: `last`, `mean`, or `none` to keep every selected token.
+    """
+
+    data: str | None = None
+    text: str | None = None
+    chat: bool = False
+    layers: str = "all"
+    site: str = "resid_post"
+    tokens: str = "all"
+    pool: str = "last"
+
+    def capture_options(self) -> dict[str, Any]:
+        """The arguments of `Model.capture`."""
+        if self.pool not in ("last", "mean", "none"):
+            raise InterpError(f"Unknown pooling {self.pool!r}. Use last, mean or none.")
+        pool = None if self.pool == "none" else self.pool
+        return {
+            "layers": _parse_layers(self.layers),
+            "site": self.site,
+            "tokens": _parse_tokens(self.tokens),
+            "pool": pool,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(CaptureConfig):
+    """A layer sweep.
+
+    Attributes:
+        label: The label column, if that has an unusual name.
+        group: A column whose equal values mark rows that are not independent. By default `group`, if there is one.
+        records: The `records.jsonl` of an earlier run, in place of `data`. Unless a model is named, the activations
+            beside it are used.
+        seed, folds, shuffles, resamples: See `probes.sweep`.
+    """
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"quick": {}, "paper": {"shuffles": 20, "resamples": 10_000}}
+
+    label: str | None = None
+    group: str | None = None
+    records: str | None = None
+    seed: int = 0
+    folds: int = 5
+    shuffles: int = 5
+    resamples: int = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.data and self.records:
+            raise InterpError("Give a data file or --records, not both.")
+        if self.pool == "none":
+            raise InterpError("A sweep needs a pooling: last or mean.")
+        for name, least in {"seed": 0, "folds": 3, "shuffles": 1, "resamples": 20}.items():
+            if not least <= getattr(self, name) < 2**32:
+                raise InterpError(f"The setting {name!r} must be from {least} to 2^32, but is {getattr(self, name)}.")
+
+
+def _parse_layers(text: str) -> str | list[int]:
+    if text == "all":
+        return text
+    layers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"(-?\d{1,4})|(\d{1,4})-(\d{1,4})", part.strip())
+        if not match or (match[2] and int(match[2]) > int(match[3])):
+            raise InterpError(f"Cannot read the layers {text!r}. Write all, or layers and ranges such as 0,4,10-20.")
+        layers += [int(match[1])] if match[1] else range(int(match[2]), int(match[3]) + 1)
+    return layers
+
+
+def _parse_tokens(text: str) -> Any:
+    kind, _, argument = text.partition(":")
+    if text in ("all", "last", "prompt", "response"):
+        return text
+    if kind in ("role", "span") and argument:
+        return interp.role(argument) if kind == "role" else interp.span(argument)
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    if re.fullmatch(r"(-?\d+)?:(-?\d+)?", text):
+        return slice(int(kind) if kind else None, int(argument) if argument else None)
+    raise InterpError(
+        f"Cannot read the tokens {text!r}. Write all, last, prompt, response, role:NAME, span:TEXT, "
+        "a position, or START:STOP."
+    )

@@ -1,0 +1,102 @@
+"""The layer sweep's report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+import probes
+from experiments.runs import Check, Report
+
+_WORST_ROWS = 12
+_SHOWN_CHARACTERS = 400
+_FEW_GROUPS = 50
+_SHUFFLE_SLACK = 0.1
+
+
+def build_report(sweep: probes.SweepResult, rows: pd.DataFrame, header: Mapping[str, Any]) -> Report:
+    data, model = header.get("data", {}), header.get("model", {})
+    report = Report(
+        title=f"Layer sweep of {model.get('name', 'captured activations')} on {data.get('name', 'records')}",
+        finding=sweep.finding,
+        checks=_checks(sweep, data),
+        facts=_facts(sweep, header),
+    )
+    report.add_figure(
+        "layers",
+        "Where the label is represented",
+        "Each point is cross-validated, and the band is its 95% interval. The peak of a curve flatters, so the "
+        "figure in the finding scores each fold at a layer that was chosen without it: "
+        f"{', '.join(map(str, sweep.fold_layers))}. Layer N is the output of zero-based block N.",
+        sweep.plot,
+    )
+    report.add_figure(
+        "scores",
+        "How well the labels separate",
+        "Every row is scored by a probe that never saw it or its group.",
+        sweep.plot_scores,
+        size=(8.4, 3),
+    )
+    worst = rows.nlargest(_WORST_ROWS, "miss")[["place", "text", "label", "predicted", "miss"]]
+    report.add_table(
+        "The worst-classified rows",
+        "Look here for wrong labels, and for what the probe really follows. Miss is the probability that it gave "
+        "to other labels. Every row is in tables/rows.csv, in full.",
+        worst.assign(
+            text=[
+                text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + " […]" for text in worst["text"]
+            ]
+        ),
+    )
+    return report
+
+
+def _checks(sweep: probes.SweepResult, data: Mapping[str, Any]) -> list[Check]:
+    null, best = sweep.baselines["shuffled"], sweep.best
+    leaks = null.excludes(sweep.chance) and abs(null.value - sweep.chance) > _SHUFFLE_SLACK
+    grouping = (
+        f"Rows with the same value in the column {data['group']!r} are split and resampled together."
+        if data.get("group")
+        else "No group column was given. If rows share a subject or reword each other, name one with --group."
+    )
+    size = f"{best.n:,} rows in {best.groups:,} groups. {grouping}"
+    return [
+        Check.that("Above chance", best.low > sweep.chance, f"{best:.2f}, against {sweep.chance:g}."),
+        Check.that("Shuffled labels give chance", not leaks, f"The same probe on shuffled labels scores {null:.2f}."),
+        _beats(sweep, "length", "length"),
+        _beats(sweep, "bag_of_words", "words"),
+        Check.that("Enough independent rows", best.groups >= _FEW_GROUPS, size),
+    ]
+
+
+def _beats(sweep: probes.SweepResult, baseline: str, what: str) -> Check:
+    name = f"Not just the {what}"
+    if baseline not in sweep.margins:
+        return Check(name, "not testable", "The rows' texts are not known.")
+    estimate, margin = sweep.baselines[baseline], sweep.margins[baseline]
+    detail = f"From the {what} alone: {estimate:.2f}. The probe's lead is {margin:+.2f}."
+    if estimate.high < sweep.chance - _SHUFFLE_SLACK:
+        detail += " A baseline falls below chance when near-copies with opposite labels lie in different groups."
+    return Check.that(name, margin.low > 0 and sweep.best.low > sweep.chance, detail)
+
+
+def _facts(sweep: probes.SweepResult, header: Mapping[str, Any]) -> dict[str, Any]:
+    config, model, read = header["config"], header.get("model"), header.get("read")
+    facts = {}
+    if model:
+        revision = f" at {model['revision'][:12]}" if model["revision"] else ""
+        facts["Model"] = f"{model['name']}{revision}, {model['layers']} layers, {model['dtype']} on {model['device']}"
+    if read:
+        chat = ", each text as a user turn" if read["chat"] else ""
+        facts["Activations"] = f"{read['site']}; tokens: {read['tokens']}; pooling: {read['pool']}{chat}"
+    facts["Statistics"] = (
+        f"{config['folds']} grouped, stratified folds; {config['resamples']:,} resamples; seed {config['seed']}"
+    )
+    facts["Directions"] = (
+        f"direction.safetensors is the probe at layer {sweep.best_layer}, in raw coordinates; higher means "
+        f"{sweep.direction.sign}. mean_difference.safetensors has the difference of class means at every layer."
+    )
+    if notes := header.get("data", {}).get("notes", []) + sweep.notes:
+        facts["Notes"] = "\n".join(notes)
+    facts["Versions"] = ", ".join(f"{name} {version}" for name, version in header.get("versions", {}).items())
+    return facts

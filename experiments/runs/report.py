@@ -1,0 +1,77 @@
+"""The report: one self-contained page, with the finding first, then the validity checks, then the figures."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from interp import write_atomically
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,  # users' and models' text must stay text
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One question about whether the finding can be trusted, and its answer."""
+
+    name: str
+    status: Literal["pass", "warning", "not testable"]
+    detail: str
+
+    @classmethod
+    def that(cls, name: str, holds: bool, detail: str) -> "Check":
+        return cls(name, "pass" if holds else "warning", detail)
+
+
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    text: str
+    name: str = ""
+    png: bytes | None = None
+    table: pd.DataFrame | None = None
+
+
+@dataclass
+class Report:
+    title: str
+    finding: str
+    checks: list[Check]
+    facts: Mapping[str, Any]
+    """How the run was made, shown last."""
+    _sections: list[_Section] = field(default_factory=list)
+
+    def add_figure(
+        self, name: str, title: str, text: str, draw: Callable[[Any], Any], size: tuple[float, float] = (8.4, 3.8)
+    ) -> None:
+        """`draw` takes the axes to draw on. The figure is also saved as `figures/NAME.png`."""
+        figure, png = Figure(figsize=size, layout="constrained"), io.BytesIO()
+        draw(figure.subplots())
+        figure.savefig(png, format="png", dpi=150)
+        self._sections.append(_Section(title, text, name, png=png.getvalue()))
+
+    def add_table(self, title: str, text: str, table: pd.DataFrame) -> None:
+        self._sections.append(_Section(title, text, table=table))
+
+    def html(self) -> str:
+        return _TEMPLATES.get_template("report.html.jinja").render(
+            report=self, sections=self._sections, encode=lambda png: base64.b64encode(png).decode()
+        )
+
+    def write(self, folder: Path) -> None:
+        for section in self._sections:
+            if section.png is not None:
+                write_atomically(folder / "figures" / f"{section.name}.png", section.png)
+        write_atomically(folder / "report.html", self.html())

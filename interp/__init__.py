@@ -1,0 +1,54 @@
+"""Models, tokens and activations: load a causal language model and read what it computes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from interp.activations import Activations
+from interp.errors import InterpError, InterpWarning
+from interp.space import SITES, Space
+from interp.storage.tensorfile import write_atomically
+from interp.text.selectors import Selector, between, position, role, span
+
+if TYPE_CHECKING:
+    from interp.loading import load, wrap
+    from interp.model import Model
+    from interp.tables.reader import read_table
+    from interp.tables.table import Table
+
+__all__ = [
+    "SITES",
+    "Activations",
+    "InterpError",
+    "InterpWarning",
+    "Model",
+    "Selector",
+    "Space",
+    "Table",
+    "between",
+    "load",
+    "position",
+    "read_table",
+    "role",
+    "span",
+    "wrap",
+    "write_atomically",
+]
+
+# These import transformers or pandas, which takes seconds that a user of `directions` alone should not pay.
+_LAZY = {
+    "load": "loading",
+    "wrap": "loading",
+    "Model": "model",
+    "read_table": "tables.reader",
+    "Table": "tables.table",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'interp' has no attribute {name!r}")
+    return getattr(import_module(f"interp.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,264 @@
+"""Activations: one vector, or a ragged run of them, for each row and layer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from einops import rearrange
+from jaxtyping import Float, Int, Shaped
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.space import Layers, Space, choose_layers, describe_layers
+
+BATCH_BYTES = 128 * 2**20
+
+
+@runtime_checkable
+class Source(Protocol):
+    """Holds numbered items, each a vector per layer: in memory, or in a store's shards."""
+
+    @property
+    def width(self) -> int: ...
+
+    def read(self, items: Int[np.ndarray, " item"], layers: Sequence[int]) -> Float[Tensor, "item layer d"]: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A `Source` over one tensor."""
+
+    values: Float[Tensor, "item layer d"]
+    layers: tuple[int, ...]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[-1]
+
+    def read(self, items: Int[np.ndarray, " item"], layers: Sequence[int]) -> Float[Tensor, "item layer d"]:
+        if tuple(layers) == self.layers and np.array_equal(items, np.arange(len(self.values))):
+            return self.values.float()
+        columns = torch.tensor([self.layers.index(layer) for layer in layers])
+        return self.values[torch.tensor(items)[:, None], columns].float()
+
+
+@dataclass(frozen=True, slots=True)
+class RowText:
+    """What a row was made from: its text, its length in tokens, and a way to decode the tokens that were read."""
+
+    text: str
+    length: int
+    tokens: Callable[[], list[str]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Activations:
+    """What a model computed at one site, by row and layer. Values are float32, on the CPU.
+
+    Pooled activations have one vector per row and layer; ragged ones have one per selected token. Choosing rows
+    or layers copies nothing, and activations in a store are read from disk only when their values are asked for.
+    """
+
+    source: Source
+    starts: Int[np.ndarray, " row"]
+    counts: Int[np.ndarray, " row"]
+    """The number of vectors in each row: 1 when pooled."""
+    layers: tuple[int, ...]
+    ragged: bool = False
+    space: Space = field(default_factory=Space)
+    row_texts: Shaped[np.ndarray, " row"] | None = None
+
+    @classmethod
+    def from_arrays(
+        cls, x: Any, *, layers: Sequence[int] | None = None, model: str | None = None, site: str = "resid_post"
+    ) -> "Activations":
+        """Adopt another tool's activations: `[row, layer, d]`, or a list of `[token, layer, d]` for ragged rows.
+
+        Without the layer axis they are taken as one layer. `layers` numbers that axis, from 0 by default.
+        """
+        ragged = isinstance(x, list | tuple)
+        parts = [as_float_tensor(part) for part in (x if ragged else [x])]
+        parts = [rearrange(part, "n d -> n 1 d") if part.ndim == 2 else part for part in parts]
+        if not parts:
+            raise InterpError("There are no rows of activations.")
+        for row, part in enumerate(parts):
+            if part.ndim != 3 or part.shape[1:] != parts[0].shape[1:] or not part.numel():
+                what = (
+                    f"Row {row}: expected [token, layer, d], alike in every row"
+                    if ragged
+                    else "Expected [row, layer, d]"
+                )
+                raise InterpError(f"{what} and not empty, but the shape is {list(part.shape)}.")
+        values = torch.cat(parts) if ragged else parts[0]
+        numbers = tuple(range(values.shape[1])) if layers is None else tuple(int(layer) for layer in layers)
+        if not len(set(numbers)) == len(numbers) == values.shape[1]:
+            raise InterpError(
+                f"The arrays have {values.shape[1]} layers, so `layers` must name as many: got {numbers}."
+            )
+        counts = np.array([len(part) for part in parts]) if ragged else np.ones(len(values), dtype=np.int64)
+        require_finite(values, np.repeat(np.arange(len(counts)), counts), numbers)
+        return cls(InMemory(values, numbers), starts_of(counts), counts, numbers, ragged, Space(model, site))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Activations"]) -> "Activations":
+        """The rows of several sets of activations, in memory. They must be of one model, site, and layers."""
+        first = parts[0]
+        for part in parts:
+            if (part.layers, part.width, part.ragged) != (first.layers, first.width, first.ragged):
+                raise InterpError(f"Cannot join {first} and {part}: their layers, widths or pooling differ.")
+            if difference := first.space.difference(part.space):
+                raise InterpError(f"Cannot join activations from {difference}.")
+        counts = np.concatenate([part.counts for part in parts])
+        known = [part.row_texts for part in parts if part.row_texts is not None]
+        source = InMemory(torch.cat([part.flat for part in parts]), first.layers)
+        texts = np.concatenate(known) if len(known) == len(parts) else None
+        return replace(first, source=source, starts=starts_of(counts), counts=counts, row_texts=texts)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Activations":
+        """Open what `save` or `interp capture` wrote. Values stay on disk until they are asked for."""
+        from interp.storage.saved import load_activations
+
+        return load_activations(folder)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write to a folder that `Activations.load` opens without the model."""
+        from interp.storage.saved import save_activations
+
+        save_activations(self, folder)
+
+    @property
+    def width(self) -> int:
+        return self.source.width
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Rows, layers and width. Ragged rows' lengths are in `counts`."""
+        return len(self), len(self.layers), self.width
+
+    @property
+    def values(self) -> Float[Tensor, "row layer d"]:
+        if self.ragged:
+            raise InterpError("Ragged activations have no single array. Use .row(i), .flat or .pool('mean').")
+        return self.flat
+
+    @property
+    def flat(self) -> Float[Tensor, "token layer d"]:
+        """Every row's vectors, end to end; `counts` says how many are each row's."""
+        return self.source.read(ranges(self.starts, self.counts), self.layers)
+
+    @property
+    def texts(self) -> list[str] | None:
+        """Each row's input text, where known."""
+        return None if self.row_texts is None else [row.text for row in self.row_texts]
+
+    @property
+    def lengths(self) -> Int[np.ndarray, " row"] | None:
+        """Each row's input length in tokens, where known."""
+        return None if self.row_texts is None else np.array([row.length for row in self.row_texts])
+
+    def row(self, index: int | np.integer) -> Float[Tensor, "token layer d"]:
+        """One row's vectors. A pooled row has one."""
+        return self[index].flat
+
+    def tokens(self, index: int | np.integer) -> list[str]:
+        """The tokens that were read in one row, each decoded. A character split over tokens goes to the last."""
+        if self.row_texts is None:
+            raise InterpError("These activations came from arrays, so their tokens are not known.")
+        return self.row_texts[index].tokens()
+
+    def text(self, index: int | np.integer) -> str:
+        """The tokens that were read in one row, as text."""
+        return "".join(self.tokens(index))
+
+    def layer(self, layers: Layers) -> "Activations":
+        """One layer, or several, by the model's own numbers."""
+        return replace(self, layers=choose_layers(layers, self.layers))
+
+    def pool(self, how: Literal["mean", "last"] | str) -> "Activations":
+        """Reduce ragged rows to one vector each, reading a batch at a time."""
+        if how not in ("mean", "last"):
+            raise InterpError(f"Unknown pooling {how!r}. Use 'mean' or 'last'.")
+        ones = np.ones_like(self.counts)
+        if how == "last" or not self.ragged:
+            return replace(self, starts=self.starts + self.counts - 1, counts=ones, ragged=False)
+        means = torch.stack([row.mean(0) for part in self.batches() for row in part.flat.split(part.counts.tolist())])
+        return replace(self, source=InMemory(means, self.layers), starts=starts_of(ones), counts=ones, ragged=False)
+
+    def batches(self, max_bytes: int = BATCH_BYTES) -> Iterator["Activations"]:
+        """Consecutive runs of rows, each about `max_bytes` when read, and at least one row."""
+        batch = starts_of(self.counts) // max(1, max_bytes // (4 * len(self.layers) * self.width))
+        for rows in np.split(np.arange(len(self)), np.flatnonzero(np.diff(batch)) + 1):
+            yield self[rows]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Any) -> "Activations":
+        if isinstance(rows, tuple):
+            if rows[1:] not in ((), (...,), (slice(None),)):  # scikit-learn asks for `x[rows, ...]`
+                raise InterpError("Activations are indexed by row alone. Use .layer(n), or index .values.")
+            rows = rows[0]
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(np.asarray(rows, dtype=np.int64 if np.size(rows) == 0 else None))
+        texts = None if self.row_texts is None else self.row_texts[rows]
+        return replace(self, starts=self.starts[rows], counts=self.counts[rows], row_texts=texts)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """`[row, d]` for one layer, else `[row, layer, d]`."""
+        return np.array(self.values.squeeze(1).numpy(), dtype=dtype, copy=copy or None)
+
+    def __repr__(self) -> str:
+        tokens = f", {self.counts.sum():,} tokens" if self.ragged else ""
+        model = f" of {self.space.model}" if self.space.model else ""
+        return (
+            f"Activations({len(self):,} rows{tokens}, layers {describe_layers(self.layers)}, "
+            f"width {self.width}, {self.space.site}{model})"
+        )
+
+
+def as_activations(x: Any) -> Activations:
+    """`x` itself, or what `Activations.from_arrays` makes of it. Nested lists of numbers are pooled rows."""
+    if isinstance(x, Activations):
+        return x
+    if isinstance(x, list | tuple) and x and all(isinstance(row, Activations) for row in x):
+        return Activations.concatenate(x)
+    flat = isinstance(x, list | tuple) and len(x) > 0 and np.ndim(x[0]) == 1
+    return Activations.from_arrays(as_float_tensor(x) if flat else x)
+
+
+def as_float_tensor(x: Any) -> Float[Tensor, "..."]:
+    """Any array of numbers as float32 on the CPU, outside autograd."""
+    try:
+        tensor = x.detach() if isinstance(x, Tensor) else torch.from_numpy(np.require(x, np.float32, ["C", "W"]))
+    except (TypeError, ValueError) as error:
+        raise InterpError(f"Expected an array of numbers, but got {type(x).__name__}: {error}") from None
+    return tensor.to("cpu", torch.float32)
+
+
+def require_finite(
+    values: Float[Tensor, "item layer d"], rows: Int[np.ndarray, " item"], layers: Sequence[int]
+) -> None:
+    """Raise if any value is infinite or NaN, naming the first such row and layer."""
+    low, high = values.amin(-1), values.amax(-1)  # unlike isfinite, this needs no copy of the values
+    bad = (~(low.isfinite() & high.isfinite())).nonzero().tolist()
+    if bad:
+        row, layer = min((int(rows[item]), layers[column]) for item, column in bad)
+        raise InterpError(
+            f"the activation at layer {layer} is not finite. "
+            "If the model runs in float16 it has probably overflowed: use bfloat16 or float32.",
+            row=row,
+        )
+
+
+def starts_of(counts: Int[np.ndarray, " row"]) -> Int[np.ndarray, " row"]:
+    """Where each row begins when rows of these lengths lie end to end."""
+    return np.cumsum(counts) - counts
+
+
+def ranges(starts: Int[np.ndarray, " row"], counts: Int[np.ndarray, " row"]) -> Int[np.ndarray, " item"]:
+    """The concatenation of `range(start, start + count)` over rows."""
+    return np.repeat(starts - starts_of(counts), counts) + np.arange(counts.sum())

@@ -1,0 +1,1 @@
+"""Adapters that run one forward pass with reads and edits, through one library each."""

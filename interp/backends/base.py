@@ -1,0 +1,143 @@
+"""What every back end does: run one forward pass, editing and reading at given points."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from interp.anatomy import Anatomy, Point
+from interp.backends.kernels import fast_linears
+from interp.errors import InterpError
+
+Transform = Callable[[Tensor], Tensor]
+"""A function of `[slot, d]`, where slots are a pass's tokens, lane after lane."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward pass. At a point, edits come before the read. Without `logits_at`, it stops at its last read."""
+
+    ids: Int[Tensor, "lane token"]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments of the model's `forward`."""
+    edits: Mapping[Point, Sequence[Transform]] = field(default_factory=dict)
+    reads: Mapping[Point, Transform] = field(default_factory=dict)
+    logits_at: Int[Tensor, " wanted"] | None = None
+
+
+@dataclass
+class Output:
+    reads: dict[Point, Tensor] = field(default_factory=dict)
+    logits: Float[Tensor, "wanted vocabulary"] | None = None
+    cache: Any = None
+
+
+class Backend(ABC):
+    """A Hugging Face model, and a library's way of hooking it."""
+
+    name: str
+    frame = "native"
+
+    def __init__(self, hf: nn.Module) -> None:
+        self.hf: Any = hf
+        self.anatomy = Anatomy.of(hf)
+        self._lock = threading.RLock()
+        self._in_session = False
+
+    @property
+    def device(self) -> torch.device:
+        """Where inputs go. Weights that Accelerate has offloaded take theirs from the CPU."""
+        device = next(self.hf.get_input_embeddings().parameters()).device
+        return torch.device("cpu") if device.type == "meta" else device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.hf.get_input_embeddings().parameters()).dtype
+
+    def refuses_trees(self) -> str | None:
+        """A reason not even to try a packed pass. A kernel that misreads a 4-D mask can take a GPU down."""
+        kernel = self.hf.config.get_text_config(decoder=True)._attn_implementation
+        return None if kernel in ("eager", "sdpa") else f"its attention kernel, {kernel}, takes no 4-D mask"
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Ready the model for inference, and afterwards put it back as it was found."""
+        with self._lock:
+            if self._in_session:
+                yield
+                return
+            training = [module for module in self.hf.modules() if module.training]
+            try:
+                self._in_session = True
+                for module in training:
+                    module.training = False
+                with torch.no_grad(), fast_linears(self.hf):
+                    yield
+            finally:
+                self._in_session = False
+                for module in training:
+                    module.training = True
+
+    @abstractmethod
+    def run(self, request: Pass) -> Output:
+        """Run one pass, inside a session."""
+
+
+class Finished(BaseException):
+    """Leaves a forward pass once everything is read. Not an `Exception`, so that no model code catches it."""
+
+
+class Taps:
+    """The state of one pass's hooks, for back ends that hook with callbacks."""
+
+    def __init__(self, request: Pass) -> None:
+        self.request = request
+        self.output = Output()
+        self._visited: set[Point] = set()
+
+    @property
+    def points(self) -> list[Point]:
+        return list(dict.fromkeys([*self.request.edits, *self.request.reads]))
+
+    def visit(self, point: Point, value: Any) -> Tensor:
+        """Edit and read the value at a point, and return what the model should go on with."""
+        slots = self.request.ids.numel()
+        if not isinstance(value, Tensor) or not _is_per_token(value.shape, self.request.ids.shape):
+            found = list(value.shape) if isinstance(value, Tensor) else type(value).__name__
+            raise InterpError(f"The site {point.site!r} does not give one vector per token: its output is {found}.")
+        self._visited.add(point)
+        hidden = value.reshape(slots, -1)
+        for edit in self.request.edits.get(point, ()):
+            hidden = edit(hidden)
+        if point in self.request.reads:
+            self.output.reads[point] = self.request.reads[point](hidden)
+            if self.request.logits_at is None and len(self.output.reads) == len(self.request.reads):
+                raise Finished
+        return hidden.reshape(value.shape) if point in self.request.edits else value
+
+    def narrow(self, hidden: Float[Tensor, "lane token d"]) -> Float[Tensor, "1 wanted d"]:
+        """The output head's input, cut down to the slots whose logits are wanted."""
+        assert self.request.logits_at is not None
+        return hidden.flatten(0, 1)[self.request.logits_at.to(hidden.device)].unsqueeze(0)
+
+    def finish(self) -> Output:
+        """The output, provided that every hook on the way to it fired."""
+        whole = self.request.logits_at is not None
+        reached = max((point.layer for point in self.request.reads), default=0)
+        for point in self.points:
+            if point not in self._visited and (whole or point.layer < reached or point in self.request.reads):
+                raise InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
+        return self.output
+
+
+def _is_per_token(shape: torch.Size, batch: torch.Size) -> bool:
+    if len(shape) == 2:
+        return shape[0] == batch.numel()
+    ambiguous = len(shape) > 3 and 1 < shape[1] == shape[2]  # tokens by heads, or heads by tokens?
+    return len(shape) > 2 and shape[:2] == batch and not ambiguous

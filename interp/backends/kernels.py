@@ -1,0 +1,55 @@
+"""Faster float32 matrix products on the CPU.
+
+PyTorch sends `nn.Linear` to its BLAS, which on AMD processors reaches half of what the bundled oneDNN does. For the
+length of a call, plain linear layers use oneDNN instead. `torch.backends.mkldnn.enabled = False` turns this off.
+"""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+_FEWEST_WEIGHTS = 2**16  # below this, calling oneDNN costs more than it saves
+
+
+@contextmanager
+def fast_linears(model: nn.Module) -> Iterator[None]:
+    """Route the model's eligible linear layers through oneDNN. Their hooks run as usual."""
+    layers = [m for m in model.modules() if type(m) is nn.Linear and _eligible(m)] if _available() else []
+    try:
+        for layer in layers:
+            layer.__dict__["forward"] = partial(_linear, layer.weight, layer.bias)
+        yield
+    finally:
+        for layer in layers:
+            layer.__dict__.pop("forward", None)
+
+
+def _linear(weight: Tensor, bias: Tensor | None, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def _available() -> bool:
+    return (
+        platform.machine().lower() in ("x86_64", "amd64")
+        and torch.backends.mkldnn.is_available()
+        and bool(torch.backends.mkldnn.enabled)
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def _eligible(module: nn.Linear) -> bool:
+    """Quantised weights and layers that another library has patched or hooked keep their own path."""
+    return (
+        "forward" not in module.__dict__
+        and not module._forward_pre_hooks
+        and type(module.weight) is nn.Parameter
+        and module.weight.is_cpu
+        and module.weight.dtype == torch.float32
+        and module.weight.numel() >= _FEWEST_WEIGHTS
+    )

@@ -1,0 +1,1 @@
+"""The planner and runner that every task shares: each distinct prefix is computed once."""

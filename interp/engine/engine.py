@@ -1,0 +1,125 @@
+"""The engine: it picks a path for some rows, plans them, and runs the passes."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Int
+from torch import Tensor
+
+from interp.anatomy import Point
+from interp.backends.base import Backend, Output, Pass, Transform
+from interp.engine.planner import Plan, plan_padded, plan_tree
+from interp.engine.rows import Row
+from interp.engine.runner import Step, steps
+from interp.engine.trial import SHORT, Verdict, require_causal, try_tree
+from interp.errors import InterpError
+
+_WORTH_A_MASK = 0.9  # a tree must save a tenth of the tokens to make up for losing the causal attention kernel
+
+
+@dataclass
+class Usage:
+    """Work done so far. `tokens_given` is what one plain pass per row would have computed."""
+
+    passes: int = 0
+    tokens_computed: int = 0
+    tokens_given: int = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    """Rows made ready to run: each row's path of nodes, and the passes that compute the nodes."""
+
+    paths: list[Int[np.ndarray, " _"]]
+    steps: Iterator[Step]
+
+    @property
+    def last_nodes(self) -> Int[np.ndarray, " row"]:
+        return np.array([path[-1] for path in self.paths])
+
+
+class Engine:
+    """Runs rows on one back end. Use it inside `backend.session()`."""
+
+    def __init__(self, backend: Backend, *, batch_tokens: int | None = None, prefix_tree: bool = True) -> None:
+        if batch_tokens is not None and batch_tokens < 1:
+            raise InterpError(f"batch_tokens must be at least 1, but is {batch_tokens}.")
+        self.backend = backend
+        self.batch_tokens = batch_tokens
+        self.prefix_tree = prefix_tree
+        self.usage = Usage()
+        self._verdicts: dict[Hashable, Verdict] = {}
+
+    @property
+    def budget(self) -> int:
+        """Tokens per pass. A GPU needs many to be busy; on a CPU, wider packs only add attention."""
+        on_cpu = self.backend.device.type == "cpu"
+        return self.batch_tokens or (max(256, self.backend.anatomy.width // 4) if on_cpu else 4096)
+
+    def tree_verdict(self, longest: int = 0) -> Verdict:
+        """Whether rows of up to `longest` tokens can take the prefix tree. Each trial runs once."""
+        anatomy = self.backend.anatomy
+        if not self.prefix_tree:
+            return Verdict(False, "prefix_tree=False was asked for")
+        if anatomy.rope_switch and longest > anatomy.rope_switch:
+            return Verdict(False, f"past {anatomy.rope_switch} tokens its position encoding depends on the length")
+        verdict = self._trial(SHORT)
+        window = anatomy.shortest_window
+        if verdict.passed and window and longest > window >= SHORT - 1:
+            return self._trial(window + SHORT)
+        return verdict
+
+    def shortened(self, row: Row, length: int) -> Row:
+        """The row without the tokens after `length`, which in a causal model change nothing before them."""
+        switch = self.backend.anatomy.rope_switch
+        return row.cut(max(length, switch + 1) if switch and len(row) > switch else length)
+
+    def prepare(self, rows: Sequence[Row], *, keep_states: bool = False) -> Job:
+        """Plan the rows. With `keep_states`, which needs the prefix tree, each step can hand out keys and values."""
+        switch = self.backend.anatomy.rope_switch or np.inf
+        sides = [[i for i, row in enumerate(rows) if (len(row) > switch) == beyond] for beyond in (False, True)]
+        paths: dict[int, np.ndarray] = {}
+        plans = []
+        first = 0
+        for side in filter(None, sides):
+            plan = self._plan([rows[index] for index in side], keep_states)
+            paths |= {side[index]: np.where(path < 0, path, path + first) for index, path in plan.paths.items()}
+            plans.append((plan, first))
+            first += sum(len(pack) for packs in plan.passes for pack in packs)
+        passes = (
+            replace(step, first=step.first + offset)
+            for plan, offset in plans
+            for step in steps(plan, self.backend, keep_states=keep_states)
+        )
+        return Job([paths[index] for index in range(len(rows))], passes)
+
+    def run(
+        self, step: Step, reads: Mapping[Point, Transform] | None = None, logits_at: Int[Tensor, " _"] | None = None
+    ) -> Output:
+        self.usage.passes += 1
+        self.usage.tokens_computed += step.ids.numel()
+        return self.backend.run(Pass(step.ids, step.options, {}, reads or {}, logits_at))
+
+    def _plan(self, rows: list[Row], keep_states: bool) -> Plan:
+        tree = plan_tree(rows, self.budget)
+        if keep_states:
+            return tree
+        padded = plan_padded(rows, self.budget)
+        if tree.tokens < _WORTH_A_MASK * padded.tokens and self.tree_verdict(max(map(len, rows))).passed:
+            return tree
+        if not self._verdicts:
+            require_causal(self.backend)
+            self._verdicts["causal"] = Verdict(True, "no token sees a later one")
+        return padded
+
+    def _trial(self, length: int) -> Verdict:
+        backend = self.backend
+        length = min(length, backend.anatomy.context or length)
+        key = (length, backend.dtype, backend.device, backend.refuses_trees())
+        if key not in self._verdicts:
+            verdict = try_tree(backend, length)
+            if not verdict.passed:
+                require_causal(backend)
+            self._verdicts[key] = verdict
+        return self._verdicts[key]

@@ -1,0 +1,100 @@
+"""An architecture earns the prefix tree by matching plain passes, never by its name."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.anatomy import Point
+from interp.backends.base import Backend, Pass
+from interp.engine.planner import Pack, plan_tree
+from interp.engine.rows import Row
+from interp.engine.runner import steps
+from interp.errors import InterpError, first_line, listing
+
+SHORT = 12
+"""The length of the rows in the first trial."""
+
+_ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a model may take a fast path, and why in words."""
+
+    passed: bool
+    reason: str
+
+
+def try_tree(backend: Backend, length: int) -> Verdict:
+    """Compare a packed pass over rows of `length` tokens with a plain pass.
+
+    The rows branch, the last of them is cut between two packs, and in the short trial it lies hundreds of slots
+    from its root. That exposes a model that measures distance in slots, as ALiBi does, instead of in positions.
+    """
+    if reason := backend.refuses_trees():
+        return Verdict(False, reason)
+    count, shared = (32, 3) if length <= SHORT else (2, length - SHORT // 2)
+    ids = trial_ids(backend, count, length)
+    ids[:, :shared] = ids[0, :shared]
+    ids[:, shared] = np.arange(count) % backend.anatomy.vocabulary  # distinct, and in this order once sorted
+    expected = last_layer(backend, ids[-1:])[0]
+    try:
+        found = _packed_last_row(backend, ids)
+    except (torch.OutOfMemoryError, MemoryError):
+        raise
+    except Exception as error:  # whatever an unknown architecture raises, it means the same
+        others = sorted(set(backend.anatomy.windows) - _ATTENTION)
+        cause = f"it has {listing(others)} layers" if others else f"{type(error).__name__}: {first_line(error)}"
+        return Verdict(False, f"it cannot run a packed pass ({cause})")
+    difference = relative_error(found[shared:], expected[shared:], backend.dtype)
+    passed = difference <= tolerance(backend)
+    return Verdict(passed, f"a packed pass over {length} tokens is {difference:.0e} from a plain one, relatively")
+
+
+def require_causal(backend: Backend) -> None:
+    """Right padding and cutting rows short are exact only if no token sees a later one."""
+    ids = trial_ids(backend, 2, min(SHORT, backend.anatomy.context or SHORT))
+    half = ids.shape[1] // 2
+    ids[1, :half] = ids[0, :half]
+    first, second = last_layer(backend, ids)[:, :half]
+    if relative_error(first, second, backend.dtype) > tolerance(backend):
+        raise InterpError("This is not a causal model: its activations depend on later tokens.")
+
+
+def tolerance(backend: Backend) -> float:
+    """The relative error that rounding explains."""
+    tf32 = backend.device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
+    return max(1e-4, 4 * torch.finfo(backend.dtype).eps, 4 * torch.finfo(torch.float16).eps * tf32)
+
+
+def relative_error(found: Float[Tensor, "*token d"], expected: Float[Tensor, "*token d"], dtype: torch.dtype) -> float:
+    """The worst token's error. In half precision the median's, since rounding can send a token to another expert."""
+    found, expected = found.float().cpu(), expected.float().cpu()
+    errors = (found - expected).norm(dim=-1) / expected.norm(dim=-1).clamp_min(1e-30)
+    return float(errors.max() if dtype.itemsize > 2 else errors.median())
+
+
+def trial_ids(backend: Backend, rows: int, length: int) -> Int[np.ndarray, "row token"]:
+    """Arbitrary ordinary tokens; special ones, such as image placeholders, sit at the vocabulary's ends."""
+    vocabulary = backend.anatomy.vocabulary
+    return np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, (rows, length))
+
+
+def last_layer(backend: Backend, ids: Int[np.ndarray, "row token"]) -> Float[Tensor, "row token d"]:
+    """A plain pass: no mask, no positions, no cache."""
+    point = Point("resid_post", backend.anatomy.depth - 1)
+    output = backend.run(Pass(torch.from_numpy(ids).to(backend.device), reads={point: torch.clone}))
+    return output.reads[point].unflatten(0, ids.shape)
+
+
+def _packed_last_row(backend: Backend, ids: Int[np.ndarray, "row token"]) -> Float[Tensor, "token d"]:
+    plan = plan_tree([Row.plain(row) for row in ids], budget=ids.size)
+    (pack,) = plan.passes[0]
+    cut = pack.stop - 3
+    plan.passes[:] = [[Pack(pack.tree, 0, cut)], [Pack(pack.tree, cut, pack.stop)]]
+    point = Point("resid_post", backend.anatomy.depth - 1)
+    parts = [backend.run(Pass(s.ids, s.options, reads={point: torch.clone})).reads[point] for s in steps(plan, backend)]
+    return torch.cat(parts)[torch.from_numpy(plan.paths[len(ids) - 1])]

@@ -1,0 +1,60 @@
+"""The error and the warning that the whole toolkit raises."""
+
+import importlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class InterpError(ValueError):
+    """The input cannot be used. The message names the cause, the row or file, and the way out."""
+
+    def __init__(self, message: str, *, row: int | None = None) -> None:
+        super().__init__(message)
+        self.problem = message
+        self.row = row
+        """The zero-based row at fault, if one is."""
+
+    def __str__(self) -> str:
+        return self.problem if self.row is None else f"Row {self.row}: {self.problem}"
+
+
+class MissingExtra(InterpError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class InterpWarning(UserWarning):
+    """The result is as asked for, but probably not as meant."""
+
+
+@contextmanager
+def at_row(row: int) -> Iterator[None]:
+    """Name the zero-based row in any `InterpError` raised inside."""
+    try:
+        yield
+    except InterpError as error:
+        raise InterpError(error.problem, row=row) from error.__cause__
+
+
+def listing(items: Iterable[object], limit: int = 12) -> str:
+    """The first few items, for an error message."""
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"This needs {error.name or module}, which is not installed. "
+            f"In the interp-toolkit folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -1,0 +1,60 @@
+"""Per-row values that users pass beside activations: labels, groups and scores, from any container."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Shaped
+
+from interp.errors import InterpError, listing
+
+
+def as_column(values: Any, name: str, rows: int | None = None) -> Shaped[np.ndarray, " row"]:
+    """One value per row, none of them missing."""
+    if isinstance(values, torch.Tensor):
+        values = (values.double() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    column = np.asarray(values)
+    if column.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        column = np.asarray(values, dtype=object)  # NumPy would have spelt a NaN among strings as "nan"
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1 or not len(column):
+        raise InterpError(f"Expected {name} with one value for each row, but the shape is {list(column.shape)}.")
+    if rows is not None and len(column) != rows:
+        raise InterpError(f"There are {rows} rows, but {name} has {len(column)} values.")
+    if column.dtype.kind in "fO":
+        missing = np.isnan(column) if column.dtype.kind == "f" else np.array([_is_missing(v) for v in column])
+        if missing.any():
+            raise InterpError(f"the value in {name} is missing or NaN.", row=int(missing.argmax()))
+    return np.array(column.tolist()) if column.dtype.kind == "O" else column
+
+
+def as_numbers(values: Any, name: str, rows: int | None = None) -> Float[np.ndarray, " row"]:
+    """One finite number per row."""
+    column = as_column(values, name, rows)
+    if column.dtype.kind not in "biuf":
+        raise InterpError(f"Expected numbers in {name}, but found {listing(column[:3].tolist())}.")
+    if not np.isfinite(column).all():
+        raise InterpError(f"the value in {name} is infinite.", row=int(np.isinf(column).argmax()))
+    return column.astype(np.float64)
+
+
+def as_binary(
+    values: Any, name: str, rows: int | None = None, *, need_both: bool = True
+) -> tuple[Bool[np.ndarray, " row"], Any]:
+    """Which rows have the positive label, and that label. As in scikit-learn it is the greater of the two."""
+    column = as_column(values, name, rows)
+    classes = np.unique(column).tolist()
+    if len(classes) == 1 and not need_both and classes[0] in (0, 1):
+        return column == 1, 1
+    if len(classes) == 1:
+        raise InterpError(f"Only one class in {name}: every row is {classes[0]!r}. Two are needed.")
+    if len(classes) > 2:
+        raise InterpError(f"Expected two classes in {name}, but found {len(classes)}: {listing(classes, 6)}.")
+    return column == classes[1], classes[1]
+
+
+def _is_missing(value: Any) -> bool:
+    return (
+        value is None or (isinstance(value, float | np.floating) and value != value) or repr(value) in ("<NA>", "NaT")
+    )

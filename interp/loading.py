@@ -1,0 +1,146 @@
+"""Load a model by name, or wrap one that the user already has."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils.hub import cached_file, extract_commit_hash
+from transformers.utils.peft_utils import find_adapter_config_file
+
+from interp.backends.huggingface import HuggingFace
+from interp.errors import InterpError, first_line, listing, require
+from interp.model import Model
+from interp.storage.tensorfile import PathLike
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
+
+
+def load(
+    name: PathLike,
+    *,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    revision: str | None = None,
+    device_map: Any = None,
+    adapter: PathLike | None = None,
+    trust_remote_code: bool = False,
+    batch_tokens: int | None = None,
+    prefix_tree: bool = True,
+    **options: Any,
+) -> Model:
+    """Load a causal language model, or a PEFT adapter with its base model, from the Hugging Face Hub or a folder.
+
+    Args:
+        name: The model's name or folder. Its weights must be safetensors.
+        device: By default CUDA, MPS or the CPU, whichever is there first.
+        dtype: By default bfloat16 on a GPU that has it in hardware, and float32 elsewhere.
+        revision: A branch, tag or commit on the Hub.
+        device_map: Spread the model over devices, as in transformers; `"auto"` for a model larger than one GPU.
+        adapter: A PEFT adapter to put on the model.
+        trust_remote_code: Run the Python code that comes with the model.
+        batch_tokens: Tokens per forward pass. Lower it if memory runs out.
+        prefix_tree: `False` always runs plain padded batches.
+        options: Passed to `from_pretrained`, such as `quantization_config`.
+    """
+    if device is not None and device_map is not None:
+        raise InterpError("Give either `device` or `device_map`, not both.")
+    name = os.fspath(name)
+    place = _choose_device(device)
+    hub = {"revision": revision, "trust_remote_code": trust_remote_code}
+    hub |= {key: options.pop(key) for key in ("token", "cache_dir", "local_files_only") if key in options}
+    options = {
+        "dtype": _choose_dtype(dtype, place),
+        "device_map": device_map or place,
+        "use_safetensors": True,
+        **options,
+    }
+    with _loading(name):
+        base, adapter_revision = name, None
+        if adapter is None and (config := find_adapter_config_file(name, **_without(hub, "trust_remote_code"))):
+            base, adapter = json.loads(Path(config).read_text())["base_model_name_or_path"], name
+            adapter_revision, hub = revision, {**hub, "revision": None}
+        hf, report = _model_class(base, hub).from_pretrained(base, output_loading_info=True, **hub, **options)
+        if report["missing_keys"]:
+            raise InterpError(f"The weights of {base} lack {listing(sorted(report['missing_keys']), 3)}.")
+        commit = extract_commit_hash(cached_file(base, "config.json", **{**hub, "local_files_only": True}), None)
+        own_tokenizer = adapter is not None and (Path(adapter) / "tokenizer_config.json").exists()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(adapter if own_tokenizer else base, **hub)
+    if adapter is not None:
+        with _loading(os.fspath(adapter)):
+            hf = require("peft", "train").PeftModel.from_pretrained(hf, os.fspath(adapter), revision=adapter_revision)
+    model = wrap(hf, tokenizer, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
+    model.revision = commit
+    return model
+
+
+def wrap(model: Any, tokenizer: Any = None, *, batch_tokens: int | None = None, prefix_tree: bool = True) -> Model:
+    """Use a Hugging Face or PEFT model that is already loaded. Without a tokenizer it takes token ids only."""
+    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
+    return Model(HuggingFace(_unwrapped(model)), tokenizer, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
+
+
+def _unwrapped(model: Any) -> torch.nn.Module:
+    """The model under `torch.compile` or PEFT. Adapters live inside its layers, so they still apply."""
+    if not isinstance(model, torch.nn.Module):
+        raise InterpError(f"Cannot wrap a {type(model).__name__}. To load a model by name, use interp.load.")
+    inner: Any = getattr(model, "_orig_mod", model)
+    if not hasattr(inner, "get_base_model"):
+        return inner
+    for config in inner.peft_config.values():
+        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+            raise InterpError("Adapters that add virtual tokens or switch on mid-prompt are not supported; LoRA is.")
+    return inner.get_base_model()
+
+
+def _model_class(name: str, hub: dict[str, Any]) -> Any:
+    config = transformers.AutoConfig.from_pretrained(name, **hub)
+    multimodal = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if multimodal and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def _choose_device(device: str | torch.device | None) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device is None or device == "auto":
+        return torch.device(next(kind for kind, present in available.items() if present))
+    try:
+        chosen = torch.device(device)
+    except RuntimeError:
+        raise InterpError(f"Unknown device {device!r}. Use 'cpu', 'cuda', 'cuda:1' or 'mps'.") from None
+    if not available.get(chosen.type, True):
+        raise InterpError(f"PyTorch finds no {chosen.type} device on this machine.")
+    return chosen
+
+
+def _choose_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch.dtype:
+    """Never float16 unasked: residual streams outgrow its 65,504. On most CPUs bfloat16 is several times slower."""
+    if dtype is None or dtype == "auto":
+        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float32
+    if isinstance(dtype, str) and dtype not in _DTYPES:
+        raise InterpError(f"Unknown dtype {dtype!r}. Use one of {listing(_DTYPES)}.")
+    return _DTYPES[dtype] if isinstance(dtype, str) else dtype
+
+
+def _without(options: dict[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name != key}
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """The Hub client, safetensors, tokenizers and transformers each have errors of their own for a bad model."""
+    try:
+        yield
+    except (InterpError, torch.OutOfMemoryError, MemoryError):
+        raise
+    except Exception as error:
+        raise InterpError(
+            f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. "
+            "Give the name of a causal language model on the Hugging Face Hub, or a folder that holds one."
+        ) from error

@@ -1,0 +1,80 @@
+"""Where a vector lives: which model, which site, which layers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from interp.errors import InterpError, listing
+
+SITES = ("resid_pre", "attn_out", "mlp_out", "resid_post")
+"""The sites that every architecture shares, in the order that a block computes them."""
+
+Layers = str | int | Integral | slice | Iterable[Any]
+"""`"all"`, one layer, a slice, or several layers. Negative numbers count from the last."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """The coordinates that activations and directions are expressed in. `None` means unknown.
+
+    Attributes:
+        model: The model's name or folder.
+        site: One of `SITES`, or a module path.
+        signature: A hash of the architecture and the signs of the token embedding. It survives a change of
+            dtype, folder, back end or adapter, and tells a model from its full fine-tunes.
+        architecture: The `model_type` of the model's config.
+        frame: `"native"`, or `"centred"` where TransformerLens has centred the residual stream.
+    """
+
+    model: str | None = None
+    site: str = "resid_post"
+    signature: str | None = None
+    architecture: str | None = None
+    frame: str = "native"
+
+    def difference(self, other: "Space") -> str | None:
+        """Why vectors of the two spaces cannot be compared, or `None` if they can."""
+        if self.frame != other.frame:
+            return f"different coordinate frames ({self.frame} and {other.frame})"
+        if self.signature and other.signature:
+            same_model = self.signature == other.signature
+        else:
+            same_model = not self.model or not other.model or self.model == other.model
+        if not same_model:
+            names = f"{self.model} and {other.model}" if self.model != other.model else "their weights differ"
+            return f"different models ({names})"
+        if self.site != other.site:
+            return f"different sites ({self.site} and {other.site})"
+        return None
+
+
+def choose_layers(layers: Layers, available: Sequence[int], *, depth: int | None = None) -> tuple[int, ...]:
+    """Resolve a user's choice among `available`. Negative layers count back from `depth`, where that is known."""
+    wanted: list[Any]
+    if isinstance(layers, str):
+        wanted = list(available) if layers == "all" else [layers]
+    elif isinstance(layers, slice):
+        wanted = [layer for layer in range(depth or max(available) + 1)[layers] if layer in available]
+    else:
+        wanted = layers.tolist() if hasattr(layers, "tolist") else layers  # type: ignore[assignment]
+        wanted = list(wanted) if isinstance(wanted, Iterable) else [wanted]
+    chosen = []
+    for layer in wanted:
+        whole = isinstance(layer, Integral) and not isinstance(layer, bool)
+        number = int(layer) + (depth if depth and layer < 0 else 0) if whole else None
+        if number is None or number not in available:
+            raise InterpError(f"There is no layer {layer!r}. The layers are {describe_layers(available)}.")
+        chosen.append(number)
+    if not chosen:
+        raise InterpError(f"No layer was chosen. The layers are {describe_layers(available)}.")
+    if len(set(chosen)) < len(chosen):
+        raise InterpError(f"A layer is named twice in {listing(chosen)}.")
+    return tuple(chosen)
+
+
+def describe_layers(layers: Sequence[int]) -> str:
+    """`"0-29"` for a run of layers, else a list."""
+    if len(layers) > 2 and list(layers) == list(range(layers[0], layers[-1] + 1)):
+        return f"{layers[0]}-{layers[-1]}"
+    return listing(layers)

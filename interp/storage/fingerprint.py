@@ -1,0 +1,82 @@
+"""Identify a model by its content. A name or a path says nothing of local edits, adapters or dtype."""
+
+import json
+from collections.abc import Hashable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import xxhash
+from accelerate.utils import align_module_device, has_offloaded_params
+from jaxtyping import Int
+from torch import Tensor, nn
+
+from interp.storage.tensorfile import raw_bytes
+
+_NOT_COMPUTATION = {"_name_or_path", "_commit_hash", "transformers_version", "architectures", "use_cache", "dtype"}
+_ADAPTER_STATE = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
+_HOOK_OWNERS = ("transformers", "accelerate", "peft", "nnsight", "transformer_lens", "torch", "interp")
+_FOLD_WORDS, _FOLD_ROWS = 4096, 4096
+
+
+def weights_fingerprint(hf: Any) -> str:
+    """A hash of every parameter and saved buffer, the config, and which adapters are on."""
+    digest = xxhash.xxh3_128(json.dumps([_settings(hf.config.to_dict()), _adapters(hf)], default=str).encode())
+    seen: set[int] = set()
+    for path, module in hf.named_modules():
+        offloaded = has_offloaded_params(module)
+        with align_module_device(module, "cpu") if offloaded else nullcontext():
+            buffers = {k: v for k, v in module._buffers.items() if k not in module._non_persistent_buffers_set}
+            for name, tensor in {**module._parameters, **buffers}.items():
+                if tensor is not None and (offloaded or id(tensor) not in seen):
+                    seen.add(id(tensor))
+                    digest.update(f"{path}.{name} {tensor.dtype} {list(tensor.shape)}".encode())
+                    digest.update(raw_bytes(tensor if tensor.is_cpu else fold(tensor).cpu()))
+    return digest.hexdigest()
+
+
+def fold(tensor: Tensor) -> Int[Tensor, " _"]:
+    """A checksum for every 16 KB, computed where the tensor lives, so that a GPU's weights never cross the bus.
+
+    Each is a random linear combination of 32-bit words modulo 2^64, which misses a change with probability 2^-32.
+    """
+    data = tensor.detach().reshape(-1).contiguous().view(torch.uint8)
+    odd = torch.randint(2**62, (_FOLD_WORDS,), generator=torch.Generator().manual_seed(0)).to(data.device) * 2 + 1
+    sums = []
+    for block in data.split(4 * _FOLD_WORDS * _FOLD_ROWS):
+        padded = torch.cat([block, block.new_zeros(-len(block) % (4 * _FOLD_WORDS))])
+        sums.append((padded.view(torch.int32).reshape(-1, _FOLD_WORDS) * odd).sum(1))
+    return torch.cat(sums)
+
+
+def signature(hf: Any) -> str | None:
+    """See `Space.signature`. `None` where the weights are elsewhere."""
+    embedding = hf.get_input_embeddings()
+    with align_module_device(embedding, "cpu") if has_offloaded_params(embedding) else nullcontext():
+        weight = next(embedding.parameters())
+        if weight.is_meta:
+            return None
+        signs = weight[:: max(1, len(weight) // 256)].signbit().cpu()
+    config = hf.config.get_text_config(decoder=True)
+    return xxhash.xxh3_64_hexdigest(
+        f"{config.model_type} {config.num_hidden_layers}".encode() + bytes(raw_bytes(signs))
+    )
+
+
+def has_foreign_hooks(hf: nn.Module) -> bool:
+    """Whether the user has hooked the model. What their hooks do cannot be part of a key."""
+    hooks = [
+        h for module in hf.modules() for h in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    ]
+    return any((getattr(hook, "__module__", None) or "").split(".")[0] not in _HOOK_OWNERS for hook in hooks)
+
+
+def _settings(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    return {str(key): _settings(config[key]) for key in sorted(config, key=str) if key not in _NOT_COMPUTATION}
+
+
+def _adapters(hf: nn.Module) -> list[Hashable]:
+    layers = [module for module in hf.modules() if hasattr(module, "adapter_layer_names")]
+    return [str([getattr(layer, name, None) for name in _ADAPTER_STATE]) for layer in layers]

@@ -1,0 +1,61 @@
+"""Activations saved as a folder: an index of rows, and the shards that hold their values."""
+
+import json
+import uuid
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from einops import rearrange
+
+from interp.activations import Activations, RowText, starts_of
+from interp.errors import InterpError
+from interp.space import Space
+from interp.storage.shards import Shard, Shards
+from interp.storage.tensorfile import Format, PathLike
+
+INDEX = Format("activations", 1)
+INDEX_NAME = "activations.safetensors"
+
+
+def save_activations(acts: Activations, folder: PathLike) -> None:
+    """Shards that already lie inside `folder`, as a store's there do, are referred to rather than copied."""
+    root = Path(folder).resolve()
+    source, starts = acts.source, acts.starts
+    if not isinstance(source, Shards) or not all(s.file.path.resolve().is_relative_to(root) for s in source.shards):
+        shards = []
+        for batch in acts.batches():
+            values = rearrange(batch.flat, "item layer d -> layer item d").contiguous()
+            shards.append(Shard.write(root / "shards" / f"{uuid.uuid4().hex}.safetensors", values, acts.layers))
+        source, starts = Shards(shards), starts_of(acts.counts)
+    tensors = {"starts": torch.tensor(starts.copy()), "counts": torch.tensor(acts.counts.copy())}
+    if acts.row_texts is not None:  # as a tensor, since a safetensors header holds 100 MB at most
+        texts = json.dumps([[row.text, row.length, row.tokens()] for row in acts.row_texts])
+        tensors["texts"] = torch.frombuffer(bytearray(texts.encode()), dtype=torch.uint8)
+    names = [shard.file.path.resolve().relative_to(root).as_posix() for shard in source.shards]
+    info = {"layers": acts.layers, "ragged": acts.ragged, "space": asdict(acts.space), "shards": names}
+    INDEX.write(root / INDEX_NAME, tensors, info)
+
+
+def load_activations(folder: PathLike) -> Activations:
+    root = Path(folder).resolve()
+    file = INDEX.open(root / INDEX_NAME)
+    with file.interpreting():
+        paths = [(root / name).resolve() for name in file.info["shards"]]
+        if not all(path.is_relative_to(root) for path in paths):
+            raise InterpError(f"{file.path} refers to a file outside its folder.")
+        texts = None
+        if "texts" in file.names:
+            rows = json.loads(file.tensor("texts").numpy().tobytes())
+            texts = np.array([RowText(text, length, partial(list, tokens)) for text, length, tokens in rows])
+        return Activations(
+            Shards([Shard(path) for path in paths]),
+            file.tensor("starts").numpy().copy(),
+            file.tensor("counts").numpy().copy(),
+            tuple(file.info["layers"]),
+            file.info["ragged"],
+            Space(**file.info["space"]),
+            texts,
+        )

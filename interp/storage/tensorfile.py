@@ -1,0 +1,124 @@
+"""The one file format: safetensors, with a kind, a version, JSON metadata and checksums. Nothing is pickled."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+import xxhash
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from interp.errors import InterpError, first_line
+
+PathLike = str | os.PathLike[str]
+
+_PREFIX = "interp-toolkit/"
+
+
+def write_atomically(path: PathLike, content: bytes | str) -> None:
+    """Write a file such that a reader, or a crash, finds either all of the new content or none."""
+    target = Path(path)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InterpError(f"Cannot write {target}: {error.strerror}.") from error
+
+
+def raw_bytes(tensor: Tensor) -> Any:
+    """A CPU tensor's bytes as a buffer, whatever its dtype."""
+    return tensor.detach().reshape(-1).contiguous().view(torch.uint8).numpy()
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of file, the version that this release writes, and what to do about a damaged one."""
+
+    kind: str
+    version: int
+    remedy: str = "Save it again."
+
+    def write(self, path: PathLike, tensors: Mapping[str, Tensor], info: Mapping[str, Any]) -> None:
+        tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
+        text = json.dumps(info, allow_nan=False)
+        checksums = {name: _checksum(tensor) for name, tensor in tensors.items()}
+        metadata = {
+            "format": _PREFIX + self.kind,
+            "version": str(self.version),
+            "info": text,
+            "checksums": json.dumps({"info": xxhash.xxh3_64_hexdigest(text.encode()), "tensors": checksums}),
+        }
+        write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+    def open(self, path: PathLike) -> "TensorFile":
+        return TensorFile(Path(path), self)
+
+
+class TensorFile:
+    """A file of one `Format`. Tensors are memory-mapped, and checked the first time that each is read."""
+
+    def __init__(self, path: Path, expected: Format) -> None:
+        self.path = path
+        self._format = expected
+        self._checked: set[str] = set()
+        if not path.is_file():
+            raise InterpError(f"There is no {expected.kind} file at {path}.")
+        with self.interpreting(), safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != _PREFIX + expected.kind:
+                found = metadata.get("format", "not given")
+                raise InterpError(f"{path} is not an interp-toolkit {expected.kind} file: its format is {found}.")
+            if not 1 <= int(metadata["version"]) <= expected.version:
+                raise InterpError(
+                    f"{path} has format version {metadata['version']}, and this release reads up to "
+                    f"{expected.version}. Upgrade interp-toolkit."
+                )
+            checksums = json.loads(metadata["checksums"])
+            if xxhash.xxh3_64_hexdigest(metadata["info"].encode()) != checksums["info"]:
+                raise ValueError("its metadata does not match its checksum")
+            self.info: dict[str, Any] = json.loads(metadata["info"])
+            self._checksums: dict[str, str] = checksums["tensors"]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._checksums)
+
+    def tensor(self, name: str) -> Tensor:
+        """A view of the file. Copy what you keep, so that the mapping can close."""
+        with self.interpreting(), safe_open(self.path, "pt") as file:
+            tensor = file.get_tensor(name)
+            if name not in self._checked and _checksum(tensor) != self._checksums[name]:
+                raise ValueError(f"{name} does not match its checksum")
+        self._checked.add(name)
+        return tensor
+
+    @contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """Report any failure to make sense of the file's content as damage."""
+        try:
+            yield
+        except InterpError:
+            raise
+        except (SafetensorError, OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
+            raise InterpError(f"{self.path} is damaged ({first_line(error)}). {self._format.remedy}") from None
+
+
+def _checksum(tensor: Tensor) -> str:
+    digest = xxhash.xxh3_64(f"{tensor.dtype}{list(tensor.shape)}".encode())
+    digest.update(raw_bytes(tensor))
+    return digest.hexdigest()

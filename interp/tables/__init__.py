@@ -1,0 +1,1 @@
+"""The one table reader, for every command."""

@@ -1,0 +1,80 @@
+"""CSV and TSV as people save them. Every cell stays text: "NA" is not missing and "007" is not 7."""
+
+import csv
+import io
+from collections import Counter
+from typing import Any
+
+from interp.errors import InterpError
+
+_DELIMITERS = ",\t;|"
+_LONGEST_CELL = 2**31 - 1
+_SAMPLE_ROWS = 200
+
+Line = tuple[int, list[str]]
+
+
+def read_delimited(text: str, name: str, notes: list[str]) -> tuple[list[str], list[Line]]:
+    """The header, and each row with the line that it starts on."""
+    limit = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        if text[:4].lower() == "sep=" and text[5:6] in "\r\n":  # Excel's own hint
+            delimiter, text = text[4], text[5:]
+        else:
+            delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+        lines = _parse(text, delimiter, name)
+    finally:
+        csv.field_size_limit(limit)
+    if not lines:
+        raise InterpError(f"{name} is empty.")
+
+    width = _usual_width(lines)
+    first = next(i for i, (_, cells) in enumerate(lines) if width == 1 or sum(bool(c.strip()) for c in cells) > 1)
+    if first:
+        notes.append(f"The header is on line {lines[first][0]}; the title above it is not data.")
+    header = lines[first][1]
+    for number, cells in lines[first + 1 :]:
+        if _filled_width(cells) > len(header):
+            raise InterpError(
+                f"{name}, line {number}: {len(cells)} cells under a header of {len(header)}. "
+                f"Put double quotes around a text that contains {delimiter!r}."
+            )
+    return header, [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in lines[first + 1 :]]
+
+
+def _parse(text: str, delimiter: str, name: str, quoting: Any = csv.QUOTE_MINIMAL) -> list[Line]:
+    # Spaces after a delimiter belong to the cell, unless the header has them too, as in a file typed by hand.
+    spaced = f"{delimiter} " in text.lstrip().partition("\n")[0]
+    stream = io.StringIO(text, newline="")
+    reader = csv.reader(stream, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=spaced)
+    lines, start = [], 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                lines.append((start, cells))
+            start = reader.line_num + 1
+    except csv.Error as error:
+        if delimiter == "\t" and quoting != csv.QUOTE_NONE:  # many programs write TSV with no quoting at all
+            return _parse(text, delimiter, name, csv.QUOTE_NONE)
+        raise InterpError(
+            f"{name}, line {start}: a quoted cell is not closed properly ({error}). "
+            'Inside a quoted cell, write a double quote twice: "She said ""no""."'
+        ) from None
+    return lines
+
+
+def _fit(text: str, delimiter: str) -> tuple[bool, float, int]:
+    """A delimiter fits if it cuts most rows, the header among them, into the same number of cells."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    widths = [len(cells) for cells, _ in zip(reader, range(_SAMPLE_ROWS), strict=False) if any(cells)]
+    width, count = Counter(reversed(widths)).most_common(1)[0] if widths else (0, 0)
+    return width > 1, count / max(1, len(widths)), width
+
+
+def _usual_width(lines: list[Line]) -> int:
+    widths = Counter(sum(bool(cell.strip()) for cell in cells) for _, cells in lines[:_SAMPLE_ROWS])
+    return widths.most_common(1)[0][0]
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max(index for index, cell in enumerate(cells) if cell.strip()) + 1

@@ -1,0 +1,1 @@
+"""What a model is asked to do, each task built on the engine."""

@@ -1,0 +1,1 @@
+"""From strings, chats and ids to tokens, and from descriptions of tokens to their positions."""

@@ -1,0 +1,59 @@
+"""Decode tokens one at a time, and find them again in the text they came from."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+_INCOMPLETE = "\ufffd"
+_LONGEST_CHARACTER = 8  # tokens; past this the bytes are invalid rather than incomplete
+
+
+def decode(tokenizer: Any, ids: Iterable[int]) -> str:
+    """The text of the ids, with nothing skipped or tidied."""
+    return tokenizer.decode(list(ids), skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+
+def token_pieces(tokenizer: Any, ids: Int[np.ndarray, " token"]) -> list[str]:
+    """One string per token, which join to the decoded text.
+
+    Each token is decoded after its predecessor, since SentencePiece drops a leading space otherwise. A character
+    split over several tokens goes to the last of them.
+    """
+    tokens: list[int] = ids.tolist()
+    if tokenizer is None:
+        return [f"<{token}>" for token in tokens]
+    pieces = []
+    context = done = 0
+    for stop in range(1, len(tokens) + 1):
+        text = decode(tokenizer, tokens[context:stop])
+        if text.endswith(_INCOMPLETE) and stop < len(tokens) and stop - done < _LONGEST_CHARACTER:
+            pieces.append("")
+        else:
+            pieces.append(text[len(decode(tokenizer, tokens[context:done])) :])
+            context, done = done, stop
+    return pieces
+
+
+def align(pieces: list[str], text: str) -> Int[np.ndarray, "token 2"]:
+    """Each piece's character span in `text`, for tokens that came without offsets.
+
+    An empty piece shares the span of the piece that completes it. A piece that the text lacks, such as an added
+    BOS, gets an empty span.
+    """
+    spans = np.zeros((len(pieces), 2), dtype=np.int64)
+    cursor = pending = 0
+    for index, piece in enumerate(pieces):
+        if not piece:
+            continue
+        start = cursor
+        if not text.startswith(piece, start):  # tokenizers add and swallow spaces beside special tokens
+            piece = piece.strip()
+            while piece and text[start : start + 1].isspace():
+                start += 1
+        if text.startswith(piece, start):
+            cursor = start + len(piece)
+            spans[pending : index + 1] = start, cursor
+        pending = index + 1
+    return spans

@@ -1,0 +1,1 @@
+"""Probes, as scikit-learn estimators on Activations."""

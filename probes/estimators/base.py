@@ -1,0 +1,99 @@
+"""What all probes share: choosing their layer, and turning scores into predictions."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Shaped
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from interp import Activations, InterpError, Space
+from interp.activations import as_activations
+from interp.space import describe_layers
+from probes.targets import Target, Task
+
+
+class Probe(ClassifierMixin, BaseEstimator, ABC):
+    """A scikit-learn estimator that reads one layer of `Activations`, or of arrays.
+
+    Attributes:
+        classes_: The labels in sorted order, or `None` for a continuous label.
+        layer_: The layer that it reads; `None` if it was fitted on a bare `[row, d]` array.
+        space_: The model and site that it was fitted on.
+    """
+
+    layer: int | None
+    task: Task
+    classes_: Any
+    layer_: int | None
+    space_: Space
+    n_features_in_: int
+
+    @abstractmethod
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self: ...
+
+    @abstractmethod
+    def decision_function(self, X: Any) -> Float[np.ndarray, "row ..."]:
+        """The log-odds of the second of two classes; a logit for each of several; or the predicted number."""
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "row class"]:
+        scores = self.decision_function(X)
+        if self.classes_ is None:
+            raise InterpError("This probe was fitted on a continuous label, so it has no probabilities. Use predict.")
+        return np.column_stack([expit(-scores), expit(scores)]) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def predict(self, X: Any) -> Shaped[np.ndarray, " row"]:
+        scores = self.decision_function(X)
+        if self.classes_ is None:
+            return scores
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or R^2 for a continuous label. For an interval, use the metrics of `probes`."""
+        predicted = self.predict(X)
+        return float((r2_score if self.classes_ is None else accuracy_score)(y, predicted, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.task == "regression":
+            tags.estimator_type, tags.classifier_tags = "regressor", None
+        return tags
+
+    def _begin_fit(self, X: Any, y: Any) -> tuple[Activations, Target]:
+        acts = as_activations(X)
+        bare = not isinstance(X, Activations) and len(acts.layers) == 1
+        if self.layer is None and len(acts.layers) > 1:
+            raise InterpError(
+                f"A probe reads one layer, and these activations have {describe_layers(acts.layers)}. "
+                "Choose with acts.layer(n) or the probe's `layer`, or compare them with probes.sweep."
+            )
+        acts = acts if bare or self.layer is None else acts.layer(self.layer)
+        target = Target.of(y, len(acts), self.task)
+        self.classes_, self.space_, self.n_features_in_ = target.classes, acts.space, acts.width
+        self.layer_ = self.layer if bare else acts.layers[0]
+        return acts, target
+
+    def _own_layer(self, X: Any) -> Activations:
+        """The layer that the probe was fitted on, refusing activations that mean something else."""
+        check_is_fitted(self)
+        acts = as_activations(X)
+        if acts.width != self.n_features_in_:
+            raise InterpError(
+                f"The probe was fitted at width {self.n_features_in_}, but these have width {acts.width}."
+            )
+        if (
+            isinstance(X, Activations)
+            and self.layer_ is not None
+            and (difference := self.space_.difference(acts.space))
+        ):
+            raise InterpError(
+                f"The probe and these activations are from {difference}. If you mean to, pass them as plain arrays."
+            )
+        if len(acts.layers) == 1 and (self.layer_ is None or not isinstance(X, Activations)):
+            return acts
+        if self.layer_ is None:
+            raise InterpError("The probe was fitted on a bare array, so its layer is not known. Pass acts.layer(n).")
+        return acts.layer(self.layer_)

@@ -1,0 +1,97 @@
+"""The linear probe."""
+
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from sklearn import config_context
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.utils.validation import check_is_fitted
+
+from directions import Direction
+from interp import InterpError
+from probes.estimators.base import Probe
+from probes.estimators.threads import blas_threads_for
+from probes.targets import Task
+
+RIDGE_PENALTIES = np.logspace(-1, 6, 15)
+
+
+class LinearProbe(Probe):
+    """Logistic regression on standardised activations, or ridge regression for a continuous label.
+
+    Standardising happens inside `fit`, so cross-validation cannot leak through it. It is then folded into the
+    weights: `coef_`, `intercept_` and `direction_` apply to raw activations.
+
+    Args:
+        C: The inverse strength of the L2 penalty. Ridge regression chooses its own by leave-one-out error.
+        layer: The layer to read, if the activations have several.
+        task: `"classification"`, `"regression"`, or `"auto"`, which takes fractions, and whole numbers with over
+            20 values, as continuous.
+        tol: The solver's tolerance.
+        max_iter: The solver's limit of iterations.
+    """
+
+    coef_: Float[np.ndarray, "output d"]
+    intercept_: Float[np.ndarray, " output"]
+
+    def __init__(
+        self, C: Any = 1.0, *, layer: Any = None, task: Task = "auto", tol: float = 1e-4, max_iter: int = 1000
+    ) -> None:
+        self.C = C
+        self.layer = layer
+        self.task = task
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit on pooled activations. `groups` is accepted so that all probes are called alike; no row is held out."""
+        if not self.C > 0:
+            raise InterpError(f"C must be above 0, but is {self.C!r}.")
+        acts, target = self._begin_fit(X, y)
+        x = acts.values[:, 0].numpy()
+        mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
+        z = x - mean
+        scale = np.sqrt(np.einsum("rd,rd->d", z, z, dtype=np.float64) / len(z)).astype(np.float32)
+        scale[scale <= 1e-7 * np.abs(mean)] = np.inf  # constant up to rounding: such a feature gets no weight
+        z /= scale
+        regression = target.classes is None
+        solver = (
+            RidgeCV(RIDGE_PENALTIES)
+            if regression
+            else LogisticRegression(C=self.C, tol=self.tol, max_iter=self.max_iter)
+        )
+        with blas_threads_for(z.size), config_context(assume_finite=True, skip_parameter_validation=True):
+            solver.fit(z.astype(np.float64) if regression else z, target.values)
+            self.coef_ = np.atleast_2d(solver.coef_).astype(np.float64) / scale
+            self.intercept_ = np.atleast_1d(solver.intercept_) - self.coef_ @ mean
+        return self
+
+    def decision_function(self, X: Any) -> Float[np.ndarray, "row ..."]:
+        parts = [np.einsum("rd,od->ro", part.values[:, 0].numpy(), self.coef_) for part in self._own_layer(X).batches()]
+        scores = np.concatenate(parts) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @property
+    def directions_(self) -> dict[Any, Direction]:
+        """The weights as a direction for each class; for two classes or a continuous label there is just one."""
+        check_is_fitted(self)
+        names = ["value"] if self.classes_ is None else self.classes_[-len(self.coef_) :].tolist()
+        return {
+            name: Direction(
+                weights,
+                [self.layer_ or 0],
+                self.space_,
+                sign="a larger label" if self.classes_ is None else f"label {name}",
+                origin="linear probe weights",
+            )
+            for name, weights in zip(names, self.coef_, strict=True)
+        }
+
+    @property
+    def direction_(self) -> Direction:
+        """The weights in raw coordinates: `direction_.score(acts) + intercept_` is the decision function."""
+        first, *others = self.directions_.values()
+        if others:
+            raise AttributeError("A probe of several classes has a direction for each. Use directions_[label].")
+        return first

@@ -1,0 +1,1 @@
+"""Metrics, each with an interval over independent units."""

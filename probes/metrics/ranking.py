@@ -1,0 +1,85 @@
+"""Metrics of how well scores order rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from interp.labels import as_binary, as_numbers
+from probes.metrics.estimate import Bootstrap, Estimate, Statistic, Weights
+
+
+def auroc(labels: Any, scores: Any, groups: Any = None, *, resamples: int = 1000, seed: int = 0) -> Estimate:
+    """The chance that a positive row outscores a negative one, ties counting half.
+
+    Rows that are not independent, such as rewordings of one fact, should share a value in `groups`.
+    """
+    positive, _ = as_binary(labels, "labels")
+    scores = as_numbers(scores, "scores", len(positive))
+    return auroc_by_layer(positive, scores[:, None], groups, resamples=resamples, seed=seed)[0]
+
+
+def auroc_by_layer(
+    labels: Any, scores: Any, groups: Any = None, *, resamples: int = 1000, seed: int = 0
+) -> list[Estimate]:
+    """`auroc` for each column of `[row, layer]` scores, such as `Direction.score` gives, from the same resamples."""
+    positive, _ = as_binary(labels, "labels")
+    columns = np.asarray(scores).reshape(len(scores), -1).T
+    statistics = [weighted_auroc(positive, as_numbers(column, "scores", len(positive))) for column in columns]
+    bootstrap = Bootstrap(len(positive), groups, resamples=resamples, seed=seed)
+    estimates = bootstrap.estimates(lambda weights: np.stack([statistic(weights) for statistic in statistics]))
+    pairs = min(len(np.unique(bootstrap.codes[positive])), len(np.unique(bootstrap.codes[~positive])))
+    return [widen_if_perfect(estimate, pairs) for estimate in estimates]
+
+
+def weighted_auroc(positive: Bool[np.ndarray, " row"], scores: Float[np.ndarray, " row"]) -> Statistic:
+    negatives = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
+    below = np.searchsorted(scores[negatives], scores[positive], side="left")
+    through = np.searchsorted(scores[negatives], scores[positive], side="right")
+    tied = bool((below != through).any())
+
+    def statistic(weights: Weights) -> Float[np.ndarray, " resample"]:
+        lower = cumulative(weights[negatives])
+        beaten = (lower[below] + lower[through]) / 2 if tied else lower[below]
+        drawn = weights[positive]
+        return np.einsum("pr,pr->r", drawn, beaten) / (drawn.sum(0) * lower[-1])
+
+    return statistic
+
+
+def cumulative(weights: Float[np.ndarray, "row resample"]) -> Float[np.ndarray, "row+1 resample"]:
+    """The total weight before each row, and then of all rows."""
+    totals = np.zeros((len(weights) + 1, weights.shape[1]))
+    np.cumsum(weights, axis=0, out=totals[1:])
+    return totals
+
+
+def widen_if_perfect(estimate: Estimate, trials: int) -> Estimate:
+    """With no error in the sample, no resample has one. Use the exact bound for `trials` successes in a row."""
+    bound = 0.025 ** (1 / trials)
+    if estimate.low == 1:
+        return replace(estimate, low=bound)
+    return replace(estimate, high=1 - bound) if estimate.high == 0 else estimate
+
+
+def weighted_spearman(x: Float[np.ndarray, " row"], y: Float[np.ndarray, " row"]) -> Statistic:
+    """Spearman's rho of the resampled rows: their ranks are recomputed from the weights, ties sharing the mean."""
+    ranks_x, ranks_y = _centred_ranks(x), _centred_ranks(y)
+
+    def statistic(weights: Weights) -> Float[np.ndarray, " resample"]:
+        a, b = ranks_x(weights), ranks_y(weights)
+        return (weights * a * b).sum(0) / np.sqrt((weights * a * a).sum(0) * (weights * b * b).sum(0))
+
+    return statistic
+
+
+def _centred_ranks(values: Float[np.ndarray, " row"]) -> Statistic:
+    order = np.argsort(values)
+    below, through = (np.searchsorted(values[order], values, side=side) for side in ("left", "right"))
+
+    def ranks(weights: Weights) -> Float[np.ndarray, "row resample"]:
+        lower = cumulative(weights[order])
+        return (lower[below] + lower[through] - lower[-1]) / 2
+
+    return ranks

@@ -1,0 +1,1 @@
+"""Cross-validated comparisons of layers, and transfer between data sets."""

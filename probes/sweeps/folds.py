@@ -1,0 +1,82 @@
+"""Grouped, stratified folds, and scores for rows that a probe did not see."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+from interp import InterpError
+from probes.metrics.estimate import group_codes
+from probes.targets import Target
+
+Scores = Float[np.ndarray, "row ..."]
+
+FitAndScore = Callable[[Target, np.ndarray], np.ndarray]
+"""Given all labels and a mask of training rows: the scores of the other rows."""
+
+
+def merge_repeats(groups: Int[np.ndarray, " row"], texts: Sequence[object]) -> Int[np.ndarray, " row"]:
+    """Join groups that share a text. A copy in the training rows would give away a test row's label."""
+    numbers: dict[object, int] = {}
+    text_nodes = len(groups) + np.array([numbers.setdefault(text, len(numbers)) for text in texts])
+    links = coo_array((np.ones(len(groups)), (groups, text_nodes)), shape=(2 * len(groups),) * 2)
+    return group_codes(connected_components(links, directed=False)[1][groups], len(groups))
+
+
+def assign_folds(target: Target, groups: Int[np.ndarray, " row"], folds: int, seed: int) -> Int[np.ndarray, " row"]:
+    """Each row's fold. No group is split, and every fold gets its share of each class as nearly as that allows."""
+    if folds < 3:
+        raise InterpError(f"Choosing a layer without the test rows takes at least 3 folds, but {folds} were asked for.")
+    require_enough_groups(target, groups, folds)
+    if groups.max() + 1 == len(groups):  # the same idea, and far quicker
+        splits = StratifiedKFold(folds, shuffle=True, random_state=seed).split(groups, target.strata)
+    else:
+        splits = StratifiedGroupKFold(folds, shuffle=True, random_state=seed).split(groups, target.strata, groups)
+    fold = np.empty(len(groups), dtype=np.int64)
+    for number, (_, test) in enumerate(splits):
+        fold[test] = number
+    for stratum in np.unique(target.strata):
+        if len(np.unique(fold[target.strata == stratum])) < 3:
+            raise InterpError("The groups cannot be dealt into folds that each see every class. Add more groups.")
+    return fold
+
+
+def require_enough_groups(target: Target, groups: Int[np.ndarray, " row"], folds: int) -> None:
+    for stratum in np.unique(target.strata):
+        members = target.strata == stratum
+        if (found := len(np.unique(groups[members]))) < folds:
+            what = (
+                "half of the label's range" if target.classes is None else f"class {target.classes[stratum].item()!r}"
+            )
+            unit = "rows" if groups.max() + 1 == len(groups) else "groups"
+            raise InterpError(
+                f"this row's {what} has too few {unit} for {folds}-fold cross-validation: {found}. It needs {folds}.",
+                row=int(members.argmax()),
+            )
+
+
+def out_of_fold(fit_and_score: FitAndScore, target: Target, fold: Int[np.ndarray, " row"]) -> Scores:
+    """Each row's score from the probe that was fitted without its fold."""
+    parts = [fit_and_score(target, fold != number) for number in np.unique(fold)]
+    return np.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
+
+
+def inner_merits(
+    fit_and_score: FitAndScore, target: Target, fold: Int[np.ndarray, " row"]
+) -> Float[np.ndarray, " fold"]:
+    """For each fold, the metric of a cross-validation on the other folds alone.
+
+    The probe fitted without folds i and j serves the cross-validations of both, which halves the fits.
+    """
+    numbers = np.unique(fold)
+    inner: dict[int, np.ndarray] = {}
+    for i, j in combinations(numbers, 2):
+        held_out = (fold == i) | (fold == j)
+        scores = fit_and_score(target, ~held_out)
+        for outer in (i, j):
+            inner.setdefault(outer, np.empty((len(fold), *scores.shape[1:])))[held_out] = scores
+    return np.array([target[fold != outer].measure(inner[outer][fold != outer]) for outer in numbers])

@@ -1,0 +1,38 @@
+"""Intervals for cross-validated metrics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probes.metrics.estimate import Bootstrap, Estimate, Statistic
+from probes.metrics.ranking import widen_if_perfect
+from probes.targets import Target
+
+WIDENING = 2**0.5
+"""Resampling held-out scores treats the folds as independent. They are not: row i helps to score row j and j helps
+to score i, which can double the variance, and does so on pure noise. Intervals are widened by that bound."""
+
+
+@dataclass(frozen=True)
+class CrossValidatedIntervals:
+    bootstrap: Bootstrap
+    target: Target
+
+    def of(self, statistics: Sequence[Statistic]) -> list[Estimate]:
+        estimates = self.bootstrap.estimates(lambda weights: np.stack([each(weights) for each in statistics]))
+        if self.target.classes is None:
+            return [_widened(estimate, -1) for estimate in estimates]
+        pairs = min(
+            len(np.unique(self.bootstrap.codes[self.target.values == k])) for k in np.unique(self.target.values)
+        )
+        return [widen_if_perfect(_widened(estimate, 0), pairs) for estimate in estimates]
+
+    def of_difference(self, first: Statistic, second: Statistic) -> Estimate:
+        (estimate,) = self.bootstrap.estimates(lambda weights: first(weights) - second(weights))
+        return _widened(estimate, -2, 2)
+
+
+def _widened(estimate: Estimate, floor: float, ceiling: float = 1) -> Estimate:
+    low, high = (estimate.value + WIDENING * (edge - estimate.value) for edge in (estimate.low, estimate.high))
+    return replace(estimate, low=max(low, float(floor)), high=min(high, float(ceiling)))

@@ -1,0 +1,147 @@
+"""The layer sweep: where is a label represented, and how sure can we be?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from interp import Activations, InterpError
+from interp.progress import progress_bar
+from probes.estimators.base import Probe
+from probes.metrics.estimate import Bootstrap, group_codes
+from probes.sweeps import baselines
+from probes.sweeps.candidates import Candidate, list_candidates
+from probes.sweeps.folds import FitAndScore, assign_folds, inner_merits, merge_repeats, out_of_fold
+from probes.sweeps.intervals import CrossValidatedIntervals
+from probes.sweeps.result import SweepResult
+from probes.targets import Target, Task
+
+
+def sweep(
+    acts: Any,
+    labels: Any,
+    groups: Any = None,
+    seed: int = 0,
+    *,
+    probe: Probe | None = None,
+    task: Task = "auto",
+    texts: Sequence[str] | Any = None,
+    folds: int = 5,
+    shuffles: int = 5,
+    resamples: int = 1000,
+    progress: bool = True,
+) -> SweepResult:
+    """Cross-validate a probe at every layer, beside baselines that need no model.
+
+    The peak of a noisy curve flatters. So for the headline figure, `best`, each fold is scored at the layer that a
+    cross-validation of the other folds chose.
+
+    Args:
+        acts: Activations, or an array `[row, layer, d]`.
+        labels: One for each row.
+        groups: Rows that are not independent share a group, and are split and resampled together. Rows with the
+            same text are always grouped.
+        seed: Seeds the folds, the shuffles and the resamples.
+        probe: The probe to clone for each fit; a `LinearProbe` by default.
+        task: See `LinearProbe`.
+        texts: Each row's text for the baselines, if the activations do not know it.
+        folds: The number of folds.
+        shuffles: How many label shuffles the shuffled baseline averages, at the best layer.
+        resamples: The number of bootstrap resamples.
+        progress: Show a bar on long work.
+    """
+    candidates = list_candidates(acts, probe)
+    rows = candidates[0].acts
+    target = Target.of(labels, len(rows), probe.task if probe is not None and task == "auto" else task)
+    texts = rows.texts if texts is None else list(texts)
+    if texts is not None and len(texts) != len(rows):
+        raise InterpError(f"There are {len(rows)} rows, but {len(texts)} texts.")
+    if shuffles < 1:
+        raise InterpError(f"The shuffled baseline needs at least 1 shuffle, but {shuffles} were asked for.")
+    given = group_codes(groups, len(rows))
+    units = merge_repeats(given, texts) if texts is not None and any(texts) else given
+    fold = assign_folds(target, units, folds, seed)
+    intervals = CrossValidatedIntervals(Bootstrap(len(rows), units, resamples=resamples, seed=seed), target)
+
+    scores, merits = [], []
+    with progress_bar(len(candidates), "Probing", "layer", enabled=progress) as bar:
+        for candidate in candidates:
+            fit_and_score = candidate.fitter(units)
+            scores.append(out_of_fold(fit_and_score, target, fold))
+            merits.append(inner_merits(fit_and_score, target, fold) if len(candidates) > 1 else np.zeros(folds))
+            bar.update()
+    curve = intervals.of([target.statistic(each) for each in scores])
+    winner = _best(np.array([estimate.value for estimate in curve]))
+    choices = [_best(column) for column in np.array(merits).T]
+    held_out = np.array(scores)[np.array(choices)[np.unique(fold, return_inverse=True)[1]], np.arange(len(rows))]
+
+    best = target.statistic(held_out)
+    surface = {name: target.statistic(out_of_fold(fit, target, fold)) for name, fit in _surface(rows, texts).items()}
+    null = _shuffled(candidates[winner], target, units, folds, shuffles, seed)
+    return SweepResult(
+        best=intervals.of([best])[0],
+        best_layer=candidates[winner].layer,
+        curve=dict(zip([candidate.key for candidate in candidates], curve, strict=True)),
+        baselines=dict(zip(["shuffled", *surface], intervals.of([null, *surface.values()]), strict=True)),
+        margins={name: intervals.of_difference(best, statistic) for name, statistic in surface.items()},
+        probe=candidates[winner].fit(target, units),
+        scores=held_out,
+        labels=target.labels,
+        groups=units,
+        folds=fold,
+        fold_layers=[candidates[choice].layer for choice in choices],
+        metric=target.metric,
+        chance=target.chance,
+        notes=_notes(given, units, texts is not None and any(texts)),
+    )
+
+
+def check_labels(labels: Any, groups: Any = None, *, folds: int = 5, task: Task = "auto") -> None:
+    """Raise now what `sweep` would raise about these labels and groups, before hours go into capturing."""
+    target = Target.of(labels, len(labels), task)
+    assign_folds(target, group_codes(groups, len(target)), folds, seed=0)
+
+
+def _best(merits: np.ndarray) -> int:
+    """The highest. Of several tied, as perfect layers are, the middle one is furthest from a drop."""
+    tied = np.flatnonzero(merits == np.nanmax(merits))
+    return int(tied[(len(tied) - 1) // 2])
+
+
+def _surface(rows: Activations, texts: Sequence[str] | None) -> dict[str, FitAndScore]:
+    lengths = [] if rows.lengths is None else [rows.lengths]
+    lengths += [rows.counts] if rows.ragged else []
+    if texts is None or not any(texts):
+        return {"length": baselines.by_length(*lengths)} if lengths else {}
+    characters = np.array([len(text) for text in texts])
+    return {"length": baselines.by_length(characters, *lengths), "bag_of_words": baselines.by_words(texts)}
+
+
+def _shuffled(
+    candidate: Candidate, target: Target, units: Int[np.ndarray, " row"], folds: int, count: int, seed: int
+) -> Any:
+    rng = np.random.default_rng(seed)
+    fit_and_score = candidate.fitter(units)
+    statistics: list[Any] = []
+    for _ in range(20 * count):
+        null = baselines.shuffled(target, units, rng)
+        try:
+            fold = assign_folds(null, units, folds, seed)
+        except InterpError:  # with few groups, a shuffle can leave a class in too few of them
+            continue
+        statistics.append(null.statistic(out_of_fold(fit_and_score, null, fold)))
+        if len(statistics) == count:
+            return lambda weights: np.mean([statistic(weights) for statistic in statistics], axis=0)
+    raise InterpError("There are too few groups to cross-validate shuffled labels. Add more groups.")
+
+
+def _notes(given: Int[np.ndarray, " row"], units: Int[np.ndarray, " row"], has_texts: bool) -> list[str]:
+    notes = []
+    if units.max() < given.max():
+        notes.append(
+            f"Rows with the same text were kept together, which leaves {units.max() + 1:,} independent groups."
+        )
+    if not has_texts:
+        notes.append("The rows' texts are not known, so there is no bag-of-words baseline. Pass texts= to get one.")
+    return notes

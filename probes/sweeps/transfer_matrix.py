@@ -1,0 +1,88 @@
+"""Does a probe fitted on one data set work on another?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from interp import InterpError
+from interp.activations import as_activations
+from interp.labels import as_binary
+from probes.estimators.base import Probe
+from probes.metrics.estimate import Estimate
+from probes.metrics.ranking import auroc
+from probes.plots.matrices import plot_matrix
+from probes.sweeps.result import SweepResult
+from probes.sweeps.search import sweep
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TransferResult:
+    """AUROC by (training set, test set), and the sweep of each training set. Index it as `result["a", "b"]`."""
+
+    estimates: dict[tuple[str, str], Estimate]
+    sweeps: dict[str, SweepResult]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per pair: `train`, `test`, `layer`, `auroc`, `low`, `high` and `n`."""
+        rows = [
+            (train, test, self.sweeps[train].best_layer, e.value, e.low, e.high, e.n)
+            for (train, test), e in self.estimates.items()
+        ]
+        return pd.DataFrame(rows, columns=["train", "test", "layer", "auroc", "low", "high", "n"])
+
+    @property
+    def matrix(self) -> pd.DataFrame:
+        """AUROC with a row for each training set and a column for each test set."""
+        names = list(self.sweeps)
+        return self.table.pivot(index="train", columns="test", values="auroc").loc[names, names]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        return plot_matrix(self.estimates, rows="Fitted on", columns="Tested on", ax=ax)
+
+    def __getitem__(self, pair: tuple[str, str]) -> Estimate:
+        return self.estimates[pair]
+
+    def __repr__(self) -> str:
+        return self.matrix.round(2).to_string()
+
+
+def transfer(
+    datasets: Mapping[str, tuple[Any, ...]],
+    *,
+    layer: int | None = None,
+    probe: Probe | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> TransferResult:
+    """Fit on each data set and test on the others, with no refit. An AUROC under 0.5 means that the sign flips.
+
+    Args:
+        datasets: By name, `(acts, labels)` or `(acts, labels, groups)`, all with the same two labels.
+        layer: The layer to use. By default each training set chooses its own, without seeing a test set.
+        probe: The probe to fit; a `LinearProbe` by default.
+        seed: Seeds the folds and the resamples.
+        progress: Show a bar for each long sweep.
+
+    The diagonal is cross-validated. Off it, intervals resample the test set only.
+    """
+    if len(datasets) < 2 or any(len(parts) not in (2, 3) for parts in datasets.values()):
+        raise InterpError("Give at least two data sets, each as (acts, labels) or (acts, labels, groups).")
+    acts = {name: as_activations(parts[0]) for name, parts in datasets.items()}
+    positives = {name: as_binary(parts[1], f"the labels of {name!r}")[1] for name, parts in datasets.items()}
+    if len(set(positives.values())) > 1:
+        raise InterpError(f"The data sets must use the same labels, but their positive labels are {positives}.")
+    sweeps = {}
+    for name, (_, labels, *groups) in datasets.items():
+        chosen = acts[name].layer("all" if layer is None else layer)
+        sweeps[name] = sweep(chosen, labels, groups[0] if groups else None, seed, probe=probe, progress=progress)
+    estimates = {}
+    for train, source in sweeps.items():
+        for test, goal in sweeps.items():
+            scores: np.ndarray = source.probe.decision_function(acts[test])
+            estimates[train, test] = goal.best if train == test else auroc(goal.labels, scores, goal.groups, seed=seed)
+    return TransferResult(estimates, sweeps)

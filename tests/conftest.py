@@ -1,0 +1,39 @@
+"""Shared fixtures. Under test, and only there, every type and shape annotation is checked at run time."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from jaxtyping import install_import_hook
+
+from tests import typechecker
+
+install_import_hook(["interp", "directions", "probes", "experiments"], f"{typechecker.__name__}.check")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smol():
+    import interp
+
+    return interp.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    """A tiny chat model on disk."""
+    from tests import zoo
+
+    folder = tmp_path_factory.mktemp("tiny")
+    zoo.build("llama").save_pretrained(folder)
+    zoo.tokenizer("qwen3").save_pretrained(folder)
+    return folder

@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold, PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import interp
+import probes
+
+QUICK = {"shuffles": 1, "resamples": 200}
+
+
+def planted(seed=0, rows=160, strengths=(0, 0.3, 1.2, 0.3), axis=0):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(rows) % 2
+    x = rng.normal(size=(rows, len(strengths), 8))
+    x[:, :, axis] += 2 * labels[:, None] * np.array(strengths)
+    return x, labels
+
+
+def plain(x, labels, **how):
+    return cross_val_predict(
+        make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), x, labels, method="decision_function", **how
+    )
+
+
+def test_it_finds_the_planted_layer_and_direction():
+    x, labels = planted()
+    r = probes.sweep(interp.Activations.from_arrays(x, layers=[2, 4, 6, 8]), labels)
+    assert list(r.table.columns) == ["layer", "auroc", "low", "high"]
+    assert (r.best_layer, r.direction.layers) == (6, (6,))
+    assert r.best.low > 0.85
+    assert r.direction.unit().vectors[0, 0] > 0.9
+    assert not r.baselines["shuffled"].excludes(0.5)
+    ax = Figure().subplots()
+    assert r.plot(ax) is ax
+    assert np.array_equal(ax.lines[0].get_ydata(), r.table["auroc"])
+
+
+def test_best_is_a_nested_cross_validation():
+    x, labels = planted(strengths=(0.3, 0.3, 0.3))
+    r = probes.sweep(x, labels, probe=probes.LinearProbe(), **QUICK)
+    outer = [plain(x[:, layer], labels, cv=PredefinedSplit(r.folds)) for layer in range(3)]
+    expected = np.empty(len(labels))
+    for fold in range(5):
+        rest = r.folds != fold
+        inner = [
+            roc_auc_score(labels[rest], plain(x[rest, n], labels[rest], cv=PredefinedSplit(r.folds[rest])))
+            for n in range(3)
+        ]
+        assert r.fold_layers[fold] == np.argmax(inner)
+        expected[~rest] = outer[np.argmax(inner)][~rest]
+    assert r.best.value == pytest.approx(roc_auc_score(labels, expected), abs=1e-3)
+
+
+def test_on_noise_the_best_score_averages_a_half_while_the_peak_does_not():
+    results = [probes.sweep(*planted(seed, 60, [0] * 6), seed=seed, **QUICK) for seed in range(30)]
+    assert np.mean([r.best.value for r in results]) == pytest.approx(0.5, abs=0.04)
+    assert np.mean([r.table["auroc"].max() for r in results]) > 0.58
+    assert np.mean([not e.excludes(0.5) for r in results for e in r.curve.values()]) > 0.9
+    assert sum("No layer" in r.finding for r in results) >= 28
+
+
+@pytest.mark.parametrize("told", ["groups", "texts", "nothing"])
+def test_copies_of_a_row_do_not_leak_across_folds(told):
+    rng = np.random.default_rng(0)
+    x, labels, ids = rng.normal(size=(40, 1, 64)).repeat(5, 0), (np.arange(40) % 2).repeat(5), np.arange(40).repeat(5)
+    hints = {"groups": {"groups": ids}, "texts": {"texts": [f"text {n}" for n in ids]}, "nothing": {}}[told]
+    r = probes.sweep(x, labels, **hints, **QUICK)
+    assert (r.best.low > 0.9) == (told == "nothing")
+    assert r.best.groups == (200 if told == "nothing" else 40)
+
+
+@pytest.mark.parametrize(("words", "baseline"), [(("cat", "dog"), "bag_of_words"), (("a", "a a a a a"), "length")])
+def test_a_label_on_the_surface_of_the_text_is_called_out(words, baseline):
+    x, labels = planted()
+    r = probes.sweep(x, labels, texts=[f"{words[label]} {n:03}" for n, label in enumerate(labels)], **QUICK)
+    assert r.baselines[baseline].value > 0.99
+    assert "may be reading the surface" in r.finding
+
+
+def test_it_is_seeded():
+    first, again, other = (probes.sweep(*planted(), seed=seed, **QUICK).table for seed in (0, 0, 1))
+    assert first.equals(again)
+    assert not first.equals(other)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels": np.ones(160)}, "Only one class"),
+        ({"labels": np.arange(160) == 7}, "Row 7: .*class True has too few rows"),
+        ({"groups": np.arange(160) // 40}, "too few groups"),
+        ({"groups": [1, 2]}, "160 rows, but groups has 2"),
+    ],
+)
+def test_bad_input_names_the_cause(change, message):
+    x, labels = planted()
+    with pytest.raises(interp.InterpError, match=message):
+        probes.sweep(**{"acts": x, "labels": labels, **change})
+
+
+def test_transfer_shows_shared_flipped_and_unrelated_directions():
+    x, labels = planted(3, 600)
+    result = probes.transfer(
+        {"a": planted(1, 600), "same": planted(2, 600), "flipped": (x, 1 - labels), "other": planted(4, 600, axis=5)}
+    )
+    assert result.matrix.loc["a"].tolist() == pytest.approx([0.95, 0.95, 0.05, 0.5], abs=0.12)
+    assert result["other", "other"] == result.sweeps["other"].best
+    assert len(result.plot(Figure().subplots()).texts) == 16
+
+
+def test_on_real_statements_it_agrees_with_a_plain_pipeline(smol, public_data):
+    cities = pd.read_csv(public_data / "truth" / "cities.csv")
+    acts = smol.capture(cities["statement"], layers=[0, 5, 11, 20, 29])
+    found = probes.sweep(acts, cities["label"], cities["city"], **QUICK).table.set_index("layer")["auroc"]
+    for layer in acts.layers:
+        scores = plain(np.asarray(acts.layer(layer)), cities["label"], groups=cities["city"], cv=GroupKFold())
+        assert found[layer] == pytest.approx(roc_auc_score(cities["label"], scores), abs=0.02)
+    assert found[0] < 0.6 < 0.93 < found[11]
