@@ -5,15 +5,18 @@ from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 from einops import einsum, rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from interp import Activations, InterpError, Space
+from interp import Activations, InterpError, Intervention, Space
 from interp.activations import as_float_tensor
+from interp.backends import operations
 from interp.space import Layers, choose_layers, describe_layers
 from interp.storage.tensorfile import Format, PathLike
+from interp.text.selectors import Tokens
 
 FORMAT = Format("direction", 1)
 
@@ -111,7 +114,7 @@ class Direction:
         return self._with(self._vectors / norms[:, None], origin=f"unit({self.origin})")
 
     def dot(self, other: "Direction") -> Float[Tensor, " layer"]:
-        return einsum(self._vectors.double(), self._aligned(other).double(), "layer d, layer d -> layer").float()
+        return einsum(self._vectors.double(), self.aligned(other).double(), "layer d, layer d -> layer").float()
 
     def cosine(self, other: "Direction") -> Float[Tensor, " layer"]:
         return self.unit().dot(other.unit()).clamp(-1, 1)
@@ -120,7 +123,7 @@ class Direction:
         """The part of this direction that lies along `other`."""
         unit = other.unit()
         return self._with(
-            self.dot(unit)[:, None] * self._aligned(unit), origin=f"({self.origin}) along ({other.origin})"
+            self.dot(unit)[:, None] * self.aligned(unit), origin=f"({self.origin}) along ({other.origin})"
         )
 
     def reject(self, other: "Direction") -> "Direction":
@@ -142,10 +145,58 @@ class Direction:
         scores = torch.cat(parts).float()
         return scores if center is None else scores - self.score(center).mean(0)
 
+    def add(self, strength: Any = 1.0, *, tokens: Tokens = "all", relative: bool = False) -> Intervention:
+        """The intervention x + strength * W. With `relative`, the step's length is `strength` times that of x.
+
+        `strength` is a number, or one for each row.
+        """
+        operation, vectors = (operations.add_relative, self.unit()) if relative else (operations.add, self)
+        return Intervention(operation, vectors._by_layer(), self.space, strength, tokens)
+
+    def clamp(self, value: Any, *, tokens: Tokens = "all", relative: bool = False) -> Intervention:
+        """The intervention that sets x . unit(W) to `value`; with `relative`, to `value` times the length of x."""
+        operation = operations.clamp_relative if relative else operations.clamp
+        return Intervention(operation, self.unit()._by_layer(), self.space, value, tokens)
+
+    def ablate(self, strength: Any = 1.0, *, tokens: Tokens = "all") -> Intervention:
+        """The intervention that removes x's component along W, or the fraction `strength` of it."""
+        tensors = {
+            n: (unit[None], unit[None], torch.zeros_like(unit)) for n, (unit,) in self.unit()._by_layer().items()
+        }
+        return Intervention(operations.erase, tensors, self.space, strength, tokens)
+
+    def random_like(self, seed: int = 0) -> "Direction":
+        """A control: a uniformly random direction with this one's length at each layer."""
+        noise = torch.stack(
+            [torch.from_numpy(np.random.default_rng([seed, n]).normal(size=self.width)) for n in self.layers]
+        )
+        return self._with(
+            noise / noise.norm(dim=1, keepdim=True) * self.norm()[:, None], sign="nothing", origin=f"random {seed}"
+        )
+
+    def logit_lens(self, model: Any, k: int = 10) -> Any:
+        """A table of the `k` tokens that each layer's vector promotes most, and suppresses, if read as the output."""
+        from directions.lens import logit_lens
+
+        return logit_lens(self, model, k)
+
+    def numpy(self) -> Float[np.ndarray, "layer d"]:
+        """A copy of the vectors. `np.asarray(direction)` gives the same, but `[d]` for a single layer."""
+        return self.vectors.numpy()
+
+    def save_gguf(self, path: PathLike) -> None:
+        """Write a llama.cpp control vector. Loaded at scale s, it does what `add(s)` does."""
+        from directions.control_vectors import save_gguf
+
+        save_gguf(self, path)
+
     def save(self, path: PathLike) -> None:
         """Write a safetensors file with the tensors `vectors` and `layers`, which any safetensors reader opens."""
         tensors = {"vectors": self._vectors, "layers": torch.tensor(self.layers)}
         FORMAT.write(path, tensors, {"space": asdict(self.space), "sign": self.sign, "origin": self.origin})
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.vectors.squeeze(0).numpy(), dtype=dtype)
 
     def __add__(self, other: Any) -> "Direction":
         return self._sum(other, 1, "+")
@@ -211,17 +262,20 @@ class Direction:
         state = {"layers": self.layers, "space": self.space, "sign": self.sign, "origin": self.origin}
         return Direction(vectors, **{**state, **changes})
 
+    def _by_layer(self) -> dict[int, tuple[Float[Tensor, " d"]]]:
+        return {layer: (vector,) for layer, vector in zip(self.layers, self.vectors, strict=True)}
+
     def _sum(self, other: Any, factor: int, symbol: str) -> "Direction":
         if not isinstance(other, Direction):
             return NotImplemented
         return self._with(
-            self._vectors + factor * self._aligned(other),
+            self._vectors + factor * self.aligned(other),
             space=self.space if self.space.model else other.space,
             sign=f"({self.sign}) {symbol} ({other.sign})",
             origin=f"({self.origin}) {symbol} ({other.origin})",
         )
 
-    def _aligned(self, other: "Direction") -> Float[Tensor, "layer d"]:
+    def aligned(self, other: "Direction") -> Float[Tensor, "layer d"]:
         """The other direction's vectors, in the order of this one's layers."""
         require_same_space(self, other)
         if set(self.layers) != set(other.layers):

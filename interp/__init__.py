@@ -1,4 +1,4 @@
-"""Models, tokens and activations: load a causal language model and read what it computes."""
+"""Models, tokens and activations: load a causal language model and read, score, sample and steer it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,26 +6,40 @@ from typing import TYPE_CHECKING, Any
 from interp.activations import Activations
 from interp.errors import InterpError, InterpWarning
 from interp.space import SITES, Space
+from interp.steering.intervention import Intervention, patch
 from interp.storage.tensorfile import write_atomically
+from interp.text.dialogue import Dialogue
 from interp.text.selectors import Selector, between, position, role, span
 
 if TYPE_CHECKING:
+    from interp.generation.beams import Continuations
+    from interp.generation.samples import Generations, Sample
     from interp.loading import load, wrap
     from interp.model import Model
     from interp.tables.reader import read_table
     from interp.tables.table import Table
+    from interp.tasks.check import Checks
+    from interp.tasks.score import Scores
 
 __all__ = [
     "SITES",
     "Activations",
+    "Checks",
+    "Continuations",
+    "Dialogue",
+    "Generations",
     "InterpError",
     "InterpWarning",
+    "Intervention",
     "Model",
+    "Sample",
+    "Scores",
     "Selector",
     "Space",
     "Table",
     "between",
     "load",
+    "patch",
     "position",
     "read_table",
     "role",
@@ -36,6 +50,11 @@ __all__ = [
 
 # These import transformers or pandas, which takes seconds that a user of `directions` alone should not pay.
 _LAZY = {
+    "Checks": "tasks.check",
+    "Continuations": "generation.beams",
+    "Generations": "generation.samples",
+    "Sample": "generation.samples",
+    "Scores": "tasks.score",
     "load": "loading",
     "wrap": "loading",
     "Model": "model",

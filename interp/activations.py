@@ -103,6 +103,18 @@ class Activations:
         return cls(InMemory(values, numbers), starts_of(counts), counts, numbers, ragged, Space(model, site))
 
     @classmethod
+    def from_transformer_lens(
+        cls, cache: Any, layers: Layers = "all", site: str = "resid_post", *, mask: Any = None
+    ) -> "Activations":
+        """Ragged activations from the cache of a TransformerBridge's `run_with_cache`; `.pool("last")` pools them.
+
+        `mask`, `[row, token]`, says which tokens to keep. A batch needs one, or `"all"` if it has no padding.
+        """
+        from interp.backends.transformer_lens import activations_from_cache
+
+        return activations_from_cache(cache, layers, site, mask)
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Activations"]) -> "Activations":
         """The rows of several sets of activations, in memory. They must be of one model, site, and layers."""
         first = parts[0]

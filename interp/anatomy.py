@@ -25,6 +25,7 @@ class Anatomy:
         windows: For each kind of layer, how many tokens back it sees; `None` for all of them.
         masks_by_kind: Whether the model takes one attention mask for each kind of layer.
         rope_switch: With LongRoPE, the length past which every position of a row is encoded differently.
+        cached_values: About how many numbers a token takes in the key-value cache.
         modules: Every module path, in order of definition.
     """
 
@@ -36,6 +37,7 @@ class Anatomy:
     windows: dict[str, int | None]
     masks_by_kind: bool
     rope_switch: int | None
+    cached_values: int
     modules: tuple[str, ...]
 
     @classmethod
@@ -61,6 +63,8 @@ class Anatomy:
         context = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
         if context and trained_length and rope.get("rope_type") == "yarn":
             context = max(context, int(trained_length * (rope.get("factor") or 1)))
+        heads = getattr(config, "num_attention_heads", None) or 1
+        head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
         return cls(
             blocks=blocks,
             depth=config.num_hidden_layers,
@@ -70,12 +74,20 @@ class Anatomy:
             windows={kind: sizes.get(kind) for kind in kinds},
             masks_by_kind=len(set(kinds)) > 1,
             rope_switch=trained_length if rope.get("rope_type") == "longrope" else None,
+            cached_values=2
+            * config.num_hidden_layers
+            * (getattr(config, "num_key_value_heads", 0) or heads)
+            * head_width,
             modules=tuple(name for name, _ in model.named_modules(remove_duplicate=False)),
         )
 
     @property
     def shortest_window(self) -> int | None:
         return min(filter(None, self.windows.values()), default=None)
+
+    def width_at(self, site: str) -> int | None:
+        """`None` for a module path, whose width only a pass can tell."""
+        return self.width if site in SITES else None
 
     def locate(self, site: str, layers: Layers) -> tuple[str, tuple[int, ...]]:
         """The site's canonical name and its layers.

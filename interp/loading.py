@@ -1,5 +1,6 @@
 """Load a model by name, or wrap one that the user already has."""
 
+import copy
 import json
 import os
 from collections.abc import Iterator
@@ -12,11 +13,12 @@ import transformers
 from transformers.utils.hub import cached_file, extract_commit_hash
 from transformers.utils.peft_utils import find_adapter_config_file
 
-from interp.backends.huggingface import HuggingFace
+from interp.backends.choice import backend_for
 from interp.errors import InterpError, first_line, listing, require
 from interp.model import Model
 from interp.storage.tensorfile import PathLike
 
+_BACKENDS = ("huggingface", "transformer-lens", "nnsight")
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 
 
@@ -28,6 +30,8 @@ def load(
     revision: str | None = None,
     device_map: Any = None,
     adapter: PathLike | None = None,
+    backend: str = "huggingface",
+    remote: bool | str = False,
     trust_remote_code: bool = False,
     batch_tokens: int | None = None,
     prefix_tree: bool = True,
@@ -42,6 +46,8 @@ def load(
         revision: A branch, tag or commit on the Hub.
         device_map: Spread the model over devices, as in transformers; `"auto"` for a model larger than one GPU.
         adapter: A PEFT adapter to put on the model.
+        backend: Whose hooks to use: `"huggingface"` (plain PyTorch), `"transformer-lens"` or `"nnsight"`.
+        remote: With nnsight, `True` runs each pass on NDIF and loads no weights; `"local"` is its offline dry run.
         trust_remote_code: Run the Python code that comes with the model.
         batch_tokens: Tokens per forward pass. Lower it if memory runs out.
         prefix_tree: `False` always runs plain padded batches.
@@ -49,7 +55,17 @@ def load(
     """
     if device is not None and device_map is not None:
         raise InterpError("Give either `device` or `device_map`, not both.")
+    if backend not in _BACKENDS:
+        raise InterpError(f"Unknown back end {backend!r}. Use one of {listing(_BACKENDS)}.")
+    if backend != "huggingface":
+        require(backend.replace("-", "_"), backend)  # before minutes go into loading
     name = os.fspath(name)
+    if remote and remote != "local" and backend == "nnsight":
+        if adapter is not None:
+            raise InterpError("A remote model cannot take a local adapter.")
+        with _loading(name):
+            shell = require("nnsight", backend).TransformersModel(name, task="text-generation", revision=revision)
+        return wrap(shell, remote=remote, batch_tokens=batch_tokens)
     place = _choose_device(device)
     hub = {"revision": revision, "trust_remote_code": trust_remote_code}
     hub |= {key: options.pop(key) for key in ("token", "cache_dir", "local_files_only") if key in options}
@@ -73,28 +89,44 @@ def load(
     if adapter is not None:
         with _loading(os.fspath(adapter)):
             hf = require("peft", "train").PeftModel.from_pretrained(hf, os.fspath(adapter), revision=adapter_revision)
-    model = wrap(hf, tokenizer, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
+    with _loading(name):
+        handed = _handed_to(backend, hf, tokenizer, base)
+    model = wrap(handed, tokenizer, remote=remote, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
     model.revision = commit
     return model
 
 
-def wrap(model: Any, tokenizer: Any = None, *, batch_tokens: int | None = None, prefix_tree: bool = True) -> Model:
-    """Use a Hugging Face or PEFT model that is already loaded. Without a tokenizer it takes token ids only."""
-    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
-    return Model(HuggingFace(_unwrapped(model)), tokenizer, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
+def wrap(
+    model: Any,
+    tokenizer: Any = None,
+    *,
+    remote: bool | str = False,
+    batch_tokens: int | None = None,
+    prefix_tree: bool = True,
+) -> Model:
+    """Use a model that is already loaded: Hugging Face, PEFT, a TransformerBridge or nnsight's.
+
+    The last two bring their own tokenizer, and are read and steered through their own hooks. Without a tokenizer a
+    model takes token ids only. For the options see `load`.
+    """
+    backend = backend_for(model, remote=remote)
+    if tokenizer is None and backend.name != "huggingface":
+        tokenizer = getattr(model, "tokenizer", None)
+    if isinstance(tokenizer, transformers.ProcessorMixin):
+        tokenizer = tokenizer.tokenizer
+    return Model(backend, tokenizer, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
 
 
-def _unwrapped(model: Any) -> torch.nn.Module:
-    """The model under `torch.compile` or PEFT. Adapters live inside its layers, so they still apply."""
-    if not isinstance(model, torch.nn.Module):
-        raise InterpError(f"Cannot wrap a {type(model).__name__}. To load a model by name, use interp.load.")
-    inner: Any = getattr(model, "_orig_mod", model)
-    if not hasattr(inner, "get_base_model"):
-        return inner
-    for config in inner.peft_config.values():
-        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
-            raise InterpError("Adapters that add virtual tokens or switch on mid-prompt are not supported; LoRA is.")
-    return inner.get_base_model()
+def _handed_to(backend: str, hf: Any, tokenizer: Any, name: str) -> Any:
+    """The loaded model inside the back end's own wrapper."""
+    if backend == "nnsight":
+        return require("nnsight", backend).TransformersModel(hf, task="text-generation", tokenizer=tokenizer)
+    if backend == "huggingface":
+        return hf
+    hf = hf.merge_and_unload() if hasattr(hf, "merge_and_unload") else hf  # a bridge expects the stock modules
+    hf.set_attn_implementation("eager")  # as a bridge that loads its own model has it
+    boot = require("transformer_lens.model_bridge", backend).TransformerBridge.boot_transformers
+    return boot(name, hf_model=hf, tokenizer=copy.deepcopy(tokenizer), device=hf.device, dtype=hf.dtype)
 
 
 def _model_class(name: str, hub: dict[str, Any]) -> Any:

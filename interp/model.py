@@ -1,25 +1,36 @@
 """The model that users hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, overload
 
+import numpy as np
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from interp.activations import Activations
 from interp.backends.base import Backend
 from interp.engine.engine import Engine, Usage
-from interp.engine.rows import Row
-from interp.errors import InterpError
+from interp.errors import InterpError, at_row
+from interp.generation.beams import Continuations, continuations
+from interp.generation.endings import endings
+from interp.generation.generate import Sampling, generate
+from interp.generation.samples import Generations
 from interp.space import Layers, Space
-from interp.storage.fingerprint import signature
+from interp.steering.intervention import Intervention
+from interp.steering.scope import intervening
 from interp.storage.tensorfile import PathLike
 from interp.tasks.capture import capture
-from interp.text.encoding import Encoder, Inputs
+from interp.tasks.check import Checks, check
+from interp.tasks.logits import next_token_logprobs
+from interp.tasks.score import Scores, score
+from interp.text.encoding import Encoded, Encoder, Inputs
 from interp.text.selectors import Tokens, select
 
 
 class Model:
-    """A causal language model to read activations from. Make one with `interp.load` or `interp.wrap`.
+    """A causal language model to read, score, sample and steer. Make one with `interp.load` or `interp.wrap`.
 
     Layer N is the output of zero-based block N, before any final norm.
 
@@ -33,12 +44,11 @@ class Model:
     def __init__(self, backend: Backend, tokenizer: Any, *, batch_tokens: int | None, prefix_tree: bool) -> None:
         self.hf = backend.hf
         self.tokenizer = tokenizer
-        self.name: str = self.hf.config.name_or_path or type(self.hf).__name__
+        self.name = backend.space.model
         self.revision: str | None = None
         self._backend = backend
         self._engine = Engine(backend, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
         self._encoder = Encoder(tokenizer, backend.anatomy.vocabulary, backend.anatomy.context)
-        self._signature = signature(self.hf)
 
     @property
     def depth(self) -> int:
@@ -64,9 +74,13 @@ class Model:
         return self._backend.dtype
 
     @property
+    def backend(self) -> str:
+        return self._backend.name
+
+    @property
     def space(self) -> Space:
         """The coordinates of its residual stream."""
-        return Space(self.name, "resid_post", self._signature, self.hf.config.model_type, self._backend.frame)
+        return self._backend.space
 
     @property
     def usage(self) -> Usage:
@@ -124,13 +138,139 @@ class Model:
         if not located or len(dict(located)) < len(located):
             raise InterpError(f"Name each site once, and choose its layers with `layers`; got {names}.")
         encoded = self._encoder.encode(inputs, template)
-        rows = [Row.plain(row.ids) for row in encoded]
-        selected = select(tokens, encoded)
         found = capture(
-            self._engine, encoded, rows, selected, dict(located), self.space, pool=pool, store=store, progress=progress
+            self._engine, encoded, select(tokens, encoded), dict(located), pool=pool, store=store, progress=progress
         )
         by_name = dict(zip(names, found.values(), strict=True))
         return by_name[site] if isinstance(site, str) else by_name
+
+    def score(
+        self,
+        inputs: Inputs,
+        options: Any,
+        *,
+        prefill: str | Sequence[str] = "",
+        end: str = "",
+        reasoning: bool | None = None,
+        template: Mapping[str, Any] | None = None,
+        warn_below: float = 0.5,
+        progress: bool = True,
+    ) -> Scores:
+        """The exact log-probability that each input goes on with each option.
+
+        Args:
+            inputs: As in `capture`, or Dialogues. A chat that ends with the assistant's turn is continued.
+            options: Strings or lists of token ids, of any length: one list for all rows, or one for each. They are
+                used as spelt, so after "The answer is" write " yes".
+            prefill: Text that the answer starts with, for all rows or for each.
+            end: Text that closes every option, such as "." or an end marker. It tells "1" from the start of "10".
+            reasoning: Switch the model's reasoning on or off.
+            template: Options for the chat template.
+            warn_below: Warn if a row's options together have less probability than this.
+            progress: Show a bar on long work.
+        """
+        prompts = self._encoder.encode_prompts(inputs, template, prefill, reasoning)
+        rows = self._engine.rows(prompts, continued=True)
+        return score(
+            self._engine, self._encoder, prompts, rows, options, end=end, warn_below=warn_below, progress=progress
+        )
+
+    def continuations(
+        self,
+        inputs: Inputs,
+        k: int = 8,
+        *,
+        stop: str | Sequence[str] = "\n",
+        max_new_tokens: int = 16,
+        beam: int | None = None,
+        prefill: str | Sequence[str] = "",
+        reasoning: bool | None = None,
+        template: Mapping[str, Any] | None = None,
+        progress: bool = True,
+    ) -> list[Continuations]:
+        """For each input, the `k` likeliest texts up to a stop string or the end, and the mass that they cover.
+
+        `beam` is the number of branches followed at once, `2 * k` by default. The rest is as in `generate`.
+        """
+        prompts = self._prompts(inputs, template, prefill, reasoning, max_new_tokens)
+        rows, ends = self._engine.rows(prompts, continued=True), endings(self.hf, prompts, stop)
+        return continuations(self._engine, rows, ends, k=k, beam=beam or 2 * k, steps=max_new_tokens, progress=progress)
+
+    def generate(
+        self,
+        inputs: Inputs,
+        n: int = 1,
+        max_new_tokens: int = 64,
+        temperature: float = 1.0,
+        seed: Any = 0,
+        *,
+        top_p: float = 1.0,
+        stop: str | Sequence[str] = (),
+        stop_at_eos: bool = True,
+        prefill: str | Sequence[str] = "",
+        reasoning: bool | None = None,
+        layers: Layers | None = None,
+        site: str = "resid_post",
+        template: Mapping[str, Any] | None = None,
+        progress: bool = True,
+    ) -> Generations:
+        """Sample continuations: `out[row][sample]`. Of the model's generation config only the end tokens apply.
+
+        Args:
+            inputs: As in `capture`, or Dialogues. A chat that ends with the assistant's turn is continued.
+            n: Samples for each row. The prompt is computed once for all of them.
+            max_new_tokens: The most tokens in a sample, reasoning included.
+            temperature: 0 is greedy.
+            seed: One, or one for each row. A sample depends only on its seed, its prompt's tokens and its number,
+                so equal prompts get equal samples.
+            top_p: Sample from the likeliest tokens that together have this much probability.
+            stop: Strings that end a sample when they appear in its answer.
+            stop_at_eos: `False` goes on past the model's end marker.
+            prefill: Text that the answer starts with, for all rows or for each.
+            reasoning: Switch the model's reasoning on or off.
+            layers: Also keep the activations at each generated token, at these layers.
+            site: Where to read them.
+            template: Options for the chat template.
+            progress: Show a bar on long work.
+        """
+        prompts = self._prompts(inputs, template, prefill, reasoning, max_new_tokens)
+        if np.shape(seed) not in ((), (len(prompts),)):
+            raise InterpError(f"Give one seed, or one for each of the {len(prompts)} rows.")
+        how = Sampling(n, max_new_tokens, temperature, top_p, np.broadcast_to(seed, len(prompts)).tolist())
+        sites = {} if layers is None else dict([self._backend.anatomy.locate(site, layers)])
+        rows, ends = (
+            self._engine.rows(prompts, continued=True),
+            endings(self.hf, prompts, stop, stop_at_eos=stop_at_eos),
+        )
+        return generate(self._engine, rows, ends, how, sites, progress=progress)
+
+    def next_token_logprobs(
+        self, inputs: Inputs, tokens: Tokens = "last", *, template: Mapping[str, Any] | None = None
+    ) -> list[Float[Tensor, "_ vocabulary"]]:
+        """For each row, the log-probability of every possible next token after each selected one."""
+        encoded = self._encoder.encode(inputs, template)
+        with self._backend.session():
+            return next_token_logprobs(self._engine, self._engine.rows(encoded), select(tokens, encoded))
+
+    @contextmanager
+    def intervene(self, *interventions: Intervention | Any) -> Iterator[None]:
+        """Inside this block, every method of this model runs under the interventions, in the order given.
+
+        Blocks nest. No hook stays on the model between calls; to steer `model.hf` itself, use `intervention.hook`.
+        """
+        with intervening(self._engine, interventions):
+            yield
+
+    def check(self) -> Checks:
+        """Test the toolkit's promises on this model, against plain forward passes."""
+        return check(self, self._engine)
+
+    def _prompts(self, inputs: Inputs, template: Any, prefill: Any, reasoning: bool | None, room: int) -> list[Encoded]:
+        prompts = self._encoder.encode_prompts(inputs, template, prefill, reasoning)
+        for index, prompt in enumerate(prompts):
+            with at_row(index):
+                self._encoder.require_fits(len(prompt.ids) + room, f"with max_new_tokens={room} it may reach")
+        return prompts
 
     def __repr__(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")

@@ -1,7 +1,7 @@
 """Where a vector lives: which model, which site, which layers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -32,6 +32,10 @@ class Space:
     signature: str | None = None
     architecture: str | None = None
     frame: str = "native"
+
+    def at(self, site: str) -> "Space":
+        """Another site of the same model."""
+        return replace(self, site=site)
 
     def difference(self, other: "Space") -> str | None:
         """Why vectors of the two spaces cannot be compared, or `None` if they can."""

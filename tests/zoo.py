@@ -12,6 +12,7 @@ import tokenizers
 import torch
 import transformers
 
+import directions
 import interp
 
 DEVICE = os.environ.get("INTERP_TEST_DEVICE", "cpu")
@@ -168,3 +169,38 @@ def tokenizer(template_name):
     result.add_tokens([f"<unused{n}>" for n in range(VOCABULARY - len(result))])
     result.chat_template = source
     return result
+
+
+def direction(model, layers, seed=0, site="resid_post"):
+    vectors = np.random.default_rng(seed).normal(size=(len(layers), model.width))
+    return directions.Direction(vectors, layers, model.space.at(site))
+
+
+def adding(direction, strength, start=0, stop=None):
+    """An `edit` for `reference` that adds a direction at some positions."""
+
+    def edit(layer, hidden):
+        if layer in direction.layers:
+            hidden[start:stop] += strength * direction.at(layer).vectors[0]
+        return hidden
+
+    return edit
+
+
+def logprob(hf, prompt, option, edit=None):
+    """Brute force: the log-probability of `option` after `prompt`."""
+    logprobs = reference(hf, [*prompt, *option], edit)[1].log_softmax(-1)
+    return sum(float(logprobs[len(prompt) - 1 + n, token]) for n, token in enumerate(option))
+
+
+def greedy(hf, prompt, count, edit=None):
+    """Brute force: recompute everything for each token."""
+    ids = list(prompt)
+    for _ in range(count):
+        ids.append(int(reference(hf, ids, edit)[1][-1].argmax()))
+    return ids[len(prompt) :]
+
+
+def chat(*contents, system=None):
+    turns = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(contents)]
+    return [{"role": "system", "content": system}, *turns] if system else turns

@@ -54,6 +54,20 @@ def capture(out: str | None, **flags: Any) -> None:
 
 
 @main.command()
+@model_options
+@click.option("--backend", type=click.Choice(["huggingface", "transformer-lens", "nnsight"]), default="huggingface")
+def check(backend: str, **flags: Any) -> None:
+    """Test the toolkit on your own model, against plain forward passes."""
+    from experiments import runs
+
+    placement = pop_placement(flags)
+    checks = runs.ModelConfig(**flags).load_model(backend=backend, **placement).check()
+    click.echo(checks)
+    if not checks.passed:
+        raise click.ClickException("Do not trust what failed on this model.")
+
+
+@main.command()
 @click.argument("folder", metavar="DIR")
 def report(folder: str) -> None:
     """Analyse a run folder again, with no model."""

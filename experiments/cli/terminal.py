@@ -1,8 +1,12 @@
 """How the command speaks: a short message and a non-zero exit for bad input, never a traceback."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -12,7 +16,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if not sys.stderr.isatty():
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _fewer_collections():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             try:
                 return super().invoke(ctx)
@@ -22,6 +26,18 @@ class Commands(click.Group):
                 if message := _explain(error):
                     raise click.ClickException(message) from error
                 raise
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Importing torch and transformers makes a million lasting objects. Searching them for garbage costs seconds."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _explain(error: BaseException) -> str | None:

@@ -67,7 +67,6 @@ class Config(CaptureConfig):
     resamples: int = 1000
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.data and self.records:
             raise InterpError("Give a data file or --records, not both.")
         if self.pool == "none":

@@ -23,14 +23,6 @@ class ModelConfig:
     revision: str | None = None
     dtype: str | None = None
 
-    def __post_init__(self) -> None:
-        hints = get_type_hints(type(self))
-        for field in fields(self):
-            value = getattr(self, field.name)
-            kinds = get_args(hints[field.name]) or (hints[field.name],)
-            if type(value) not in kinds and not (type(value) is int and float in kinds):
-                raise InterpError(f"The setting {field.name!r} must be {kinds[0].__name__}, but is {value!r:.60}.")
-
     def load_model(self, **placement: Any) -> interp.Model:
         """`placement` holds further arguments of `interp.load`, such as `device`."""
         return interp.load(self.model or DEFAULT_MODEL, revision=self.revision, dtype=self.dtype, **placement)
@@ -48,6 +40,11 @@ def make_config(kind: type[Config], *, preset: str | None = None, file: str | No
     known = [field.name for field in fields(kind)]
     if unknown := sorted(set(settings) - set(known)):
         raise InterpError(f"Unknown setting {unknown[0]!r}. The settings are {', '.join(known)}.")
+    hints = get_type_hints(kind)
+    for name, value in settings.items():
+        types = get_args(hints[name]) or (hints[name],)
+        if type(value) not in types and not (type(value) is int and float in types):
+            raise InterpError(f"The setting {name!r} must be {types[0].__name__}, but is {value!r:.60}.")
     return kind(**settings)
 
 

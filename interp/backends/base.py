@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from interp.anatomy import Anatomy, Point
 from interp.backends.kernels import fast_linears
 from interp.errors import InterpError
+from interp.space import Space
+from interp.storage.fingerprint import adapter_state, signature
 
 Transform = Callable[[Tensor], Tensor]
 """A function of `[slot, d]`, where slots are a pass's tokens, lane after lane."""
@@ -42,13 +44,14 @@ class Backend(ABC):
     """A Hugging Face model, and a library's way of hooking it."""
 
     name: str
-    frame = "native"
+    remote: bool | str = False
 
     def __init__(self, hf: nn.Module) -> None:
         self.hf: Any = hf
         self.anatomy = Anatomy.of(hf)
+        self._signature = signature(hf)
         self._lock = threading.RLock()
-        self._in_session = False
+        self.in_session = False
 
     @property
     def device(self) -> torch.device:
@@ -60,6 +63,27 @@ class Backend(ABC):
     def dtype(self) -> torch.dtype:
         return next(self.hf.get_input_embeddings().parameters()).dtype
 
+    @property
+    def has_weights(self) -> bool:
+        """`False` for the shell of a model that nnsight runs remotely."""
+        return not self.remote or self._signature is not None
+
+    @property
+    def frame(self) -> str:
+        return "native"
+
+    @property
+    def space(self) -> Space:
+        """The coordinates of the residual stream."""
+        config = self.hf.config
+        return Space(
+            config.name_or_path or type(self.hf).__name__, "resid_post", self._signature, config.model_type, self.frame
+        )
+
+    def weights_state(self) -> Hashable:
+        """Changes when the model is trained, cast, moved or given another adapter. Unlike a fingerprint it is cheap."""
+        return (*((p.data_ptr(), p._version) for p in self.hf.parameters()), *adapter_state(self.hf))
+
     def refuses_trees(self) -> str | None:
         """A reason not even to try a packed pass. A kernel that misreads a 4-D mask can take a GPU down."""
         kernel = self.hf.config.get_text_config(decoder=True)._attn_implementation
@@ -69,18 +93,18 @@ class Backend(ABC):
     def session(self) -> Iterator[None]:
         """Ready the model for inference, and afterwards put it back as it was found."""
         with self._lock:
-            if self._in_session:
+            if self.in_session:
                 yield
                 return
             training = [module for module in self.hf.modules() if module.training]
             try:
-                self._in_session = True
+                self.in_session = True
                 for module in training:
                     module.training = False
                 with torch.no_grad(), fast_linears(self.hf):
                     yield
             finally:
-                self._in_session = False
+                self.in_session = False
                 for module in training:
                     module.training = True
 

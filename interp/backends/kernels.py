@@ -50,6 +50,7 @@ def _eligible(module: nn.Linear) -> bool:
         and not module._forward_pre_hooks
         and type(module.weight) is nn.Parameter
         and module.weight.is_cpu
+        and module.weight.is_contiguous()  # on other layouts oneDNN falls back to a kernel a hundred times slower
         and module.weight.dtype == torch.float32
         and module.weight.numel() >= _FEWEST_WEIGHTS
     )

@@ -1,4 +1,8 @@
-"""The arithmetic done inside hooks."""
+"""The arithmetic done inside hooks. It needs nothing but torch, so nnsight can ship it to a remote model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 
 import torch
 from jaxtyping import Float, Int
@@ -21,3 +25,51 @@ def sum_bags(
     if not len(slots):
         return hidden.new_zeros(0, hidden.shape[1], dtype=torch.float32)
     return torch.nn.functional.embedding_bag(slots.to(device), hidden.to(device).float(), starts.to(device), mode="sum")
+
+
+def edit(
+    operation: Callable[..., Tensor],
+    slots: Int[Tensor, " touched"],
+    arguments: Sequence[Tensor],
+    hidden: Float[Tensor, "slot d"],
+) -> Float[Tensor, "slot d"]:
+    """Apply one of the operations below to some slots, in float32 or wider. `hidden` itself is not changed."""
+    slots, dtype = slots.to(hidden.device), torch.promote_types(hidden.dtype, torch.float32)
+    changed = operation(hidden[slots].to(dtype), *(argument.to(hidden.device, dtype) for argument in arguments))
+    return hidden.index_copy(0, slots, changed.to(hidden.dtype))
+
+
+def add(x: Float[Tensor, "n d"], strength: Float[Tensor, "n 1"], vector: Float[Tensor, " d"]) -> Float[Tensor, "n d"]:
+    return x + strength * vector
+
+
+def add_relative(
+    x: Float[Tensor, "n d"], strength: Float[Tensor, "n 1"], unit: Float[Tensor, " d"]
+) -> Float[Tensor, "n d"]:
+    return x + strength * x.norm(dim=1, keepdim=True) * unit
+
+
+def clamp(x: Float[Tensor, "n d"], value: Float[Tensor, "n 1"], unit: Float[Tensor, " d"]) -> Float[Tensor, "n d"]:
+    return x + (value - x @ unit[:, None]) * unit
+
+
+def clamp_relative(
+    x: Float[Tensor, "n d"], value: Float[Tensor, "n 1"], unit: Float[Tensor, " d"]
+) -> Float[Tensor, "n d"]:
+    return x + (value * x.norm(dim=1, keepdim=True) - x @ unit[:, None]) * unit
+
+
+def erase(
+    x: Float[Tensor, "n d"],
+    strength: Float[Tensor, "n 1"],
+    read: Float[Tensor, "rank d"],
+    write: Float[Tensor, "rank d"],
+    origin: Float[Tensor, " d"],
+) -> Float[Tensor, "n d"]:
+    return x - strength * ((x - origin) @ read.T @ write)
+
+
+def patch(
+    x: Float[Tensor, "n d"], strength: Float[Tensor, "n 1"], source: Float[Tensor, "n d"]
+) -> Float[Tensor, "n d"]:
+    return torch.lerp(x, source, strength)

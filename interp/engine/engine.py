@@ -1,6 +1,6 @@
 """The engine: it picks a path for some rows, plans them, and runs the passes."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,9 @@ from interp.engine.rows import Row
 from interp.engine.runner import Step, steps
 from interp.engine.trial import SHORT, Verdict, require_causal, try_tree
 from interp.errors import InterpError
+from interp.steering.doses import edits, steered_rows
+from interp.steering.intervention import Intervention
+from interp.text.encoding import Encoded
 
 _WORTH_A_MASK = 0.9  # a tree must save a tenth of the tokens to make up for losing the causal attention kernel
 
@@ -49,6 +52,7 @@ class Engine:
         self.batch_tokens = batch_tokens
         self.prefix_tree = prefix_tree
         self.usage = Usage()
+        self.interventions: tuple[Intervention, ...] = ()
         self._verdicts: dict[Hashable, Verdict] = {}
 
     @property
@@ -64,11 +68,29 @@ class Engine:
             return Verdict(False, "prefix_tree=False was asked for")
         if anatomy.rope_switch and longest > anatomy.rope_switch:
             return Verdict(False, f"past {anatomy.rope_switch} tokens its position encoding depends on the length")
-        verdict = self._trial(SHORT)
+        verdict = self._tree_trial(SHORT)
         window = anatomy.shortest_window
         if verdict.passed and window and longest > window >= SHORT - 1:
-            return self._trial(window + SHORT)
+            return self._tree_trial(window + SHORT)
         return verdict
+
+    def verdict(self, name: Hashable, trial: Callable[["Engine"], Verdict]) -> Verdict:
+        """The outcome of a trial, which runs once, on an engine with no interventions and no prefix tree."""
+        backend = self.backend
+        key = (name, backend.dtype, backend.device, backend.refuses_trees())
+        if key not in self._verdicts:
+            self._verdicts[key] = trial(Engine(backend, prefix_tree=False))
+        return self._verdicts[key]
+
+    def rows(self, encoded: Sequence[Encoded], *, continued: bool = False) -> list[Row]:
+        """The inputs under the active interventions, each with its dialogue's state if that is of these weights."""
+        rows = steered_rows(self.interventions, encoded, continued=continued)
+        pasts = [None if row.dialogue is None else row.dialogue.state for row in encoded]
+        weights = self.backend.weights_state() if any(pasts) else None
+        return [
+            replace(row, past=past) if past and past.weights == weights else row
+            for row, past in zip(rows, pasts, strict=True)
+        ]
 
     def shortened(self, row: Row, length: int) -> Row:
         """The row without the tokens after `length`, which in a causal model change nothing before them."""
@@ -99,7 +121,8 @@ class Engine:
     ) -> Output:
         self.usage.passes += 1
         self.usage.tokens_computed += step.ids.numel()
-        return self.backend.run(Pass(step.ids, step.options, {}, reads or {}, logits_at))
+        changes = edits(self.interventions, step.doses, step.ids.device)
+        return self.backend.run(Pass(step.ids, step.options, changes, reads or {}, logits_at))
 
     def _plan(self, rows: list[Row], keep_states: bool) -> Plan:
         tree = plan_tree(rows, self.budget)
@@ -108,18 +131,10 @@ class Engine:
         padded = plan_padded(rows, self.budget)
         if tree.tokens < _WORTH_A_MASK * padded.tokens and self.tree_verdict(max(map(len, rows))).passed:
             return tree
-        if not self._verdicts:
-            require_causal(self.backend)
-            self._verdicts["causal"] = Verdict(True, "no token sees a later one")
+        if not any(verdict.passed for verdict in self._verdicts.values()):
+            self.verdict("causal", lambda plain: require_causal(plain.backend))
         return padded
 
-    def _trial(self, length: int) -> Verdict:
-        backend = self.backend
-        length = min(length, backend.anatomy.context or length)
-        key = (length, backend.dtype, backend.device, backend.refuses_trees())
-        if key not in self._verdicts:
-            verdict = try_tree(backend, length)
-            if not verdict.passed:
-                require_causal(backend)
-            self._verdicts[key] = verdict
-        return self._verdicts[key]
+    def _tree_trial(self, length: int) -> Verdict:
+        length = min(length, self.backend.anatomy.context or length)
+        return self.verdict(("tree", length), lambda plain: try_tree(plain.backend, length))

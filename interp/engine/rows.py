@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt64
 from torch import Tensor
 
-KeysAndValues = tuple[Float[Tensor, "head token k"], Float[Tensor, "head token v"]]
+KeysAndValues = tuple[Float[Tensor, "_head _token _k"], Float[Tensor, "_head _token _v"]]
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def try_tree(backend: Backend, length: int) -> Verdict:
     return Verdict(passed, f"a packed pass over {length} tokens is {difference:.0e} from a plain one, relatively")
 
 
-def require_causal(backend: Backend) -> None:
+def require_causal(backend: Backend) -> Verdict:
     """Right padding and cutting rows short are exact only if no token sees a later one."""
     ids = trial_ids(backend, 2, min(SHORT, backend.anatomy.context or SHORT))
     half = ids.shape[1] // 2
@@ -62,6 +62,7 @@ def require_causal(backend: Backend) -> None:
     first, second = last_layer(backend, ids)[:, :half]
     if relative_error(first, second, backend.dtype) > tolerance(backend):
         raise InterpError("This is not a causal model: its activations depend on later tokens.")
+    return Verdict(True, "no token sees a later one")
 
 
 def tolerance(backend: Backend) -> float:

@@ -21,7 +21,7 @@ _FOLD_WORDS, _FOLD_ROWS = 4096, 4096
 
 def weights_fingerprint(hf: Any) -> str:
     """A hash of every parameter and saved buffer, the config, and which adapters are on."""
-    digest = xxhash.xxh3_128(json.dumps([_settings(hf.config.to_dict()), _adapters(hf)], default=str).encode())
+    digest = xxhash.xxh3_128(json.dumps([_settings(hf.config.to_dict()), adapter_state(hf)], default=str).encode())
     seen: set[int] = set()
     for path, module in hf.named_modules():
         offloaded = has_offloaded_params(module)
@@ -77,6 +77,7 @@ def _settings(config: Any) -> Any:
     return {str(key): _settings(config[key]) for key in sorted(config, key=str) if key not in _NOT_COMPUTATION}
 
 
-def _adapters(hf: nn.Module) -> list[Hashable]:
+def adapter_state(hf: nn.Module) -> list[Hashable]:
+    """Which PEFT adapters are on, and how strongly."""
     layers = [module for module in hf.modules() if hasattr(module, "adapter_layer_names")]
     return [str([getattr(layer, name, None) for name in _ADAPTER_STATE]) for layer in layers]

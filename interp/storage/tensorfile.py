@@ -24,20 +24,29 @@ _PREFIX = "interp-toolkit/"
 
 def write_atomically(path: PathLike, content: bytes | str) -> None:
     """Write a file such that a reader, or a crash, finds either all of the new content or none."""
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path to write to. If the block succeeds, the file is flushed to disk and takes the place of `path`."""
     target = Path(path)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
-                file.flush()
+            partial.touch()
+            mode = partial.stat().st_mode
+            yield partial
+            partial.chmod(mode)  # safetensors would leave it private, whatever the umask of a shared store
+            with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InterpError(f"Cannot write {target}: {error.strerror}.") from error
+    except (OSError, SafetensorError) as error:
+        raise InterpError(f"Cannot write {target}: {getattr(error, 'strerror', None) or first_line(error)}.") from error
 
 
 def raw_bytes(tensor: Tensor) -> Any:
@@ -63,7 +72,8 @@ class Format:
             "info": text,
             "checksums": json.dumps({"info": xxhash.xxh3_64_hexdigest(text.encode()), "tensors": checksums}),
         }
-        write_atomically(path, safetensors.torch.save(tensors, metadata))
+        with replacing(path) as partial:
+            safetensors.torch.save_file(tensors, partial, metadata)
 
     def open(self, path: PathLike) -> "TensorFile":
         return TensorFile(Path(path), self)

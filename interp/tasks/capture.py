@@ -18,7 +18,6 @@ from interp.engine.engine import Engine
 from interp.engine.rows import Row, common_prefix
 from interp.errors import InterpError, InterpWarning
 from interp.progress import progress_bar
-from interp.space import Space
 from interp.storage.fingerprint import has_foreign_hooks, weights_fingerprint
 from interp.storage.store import Shelf
 from interp.storage.tensorfile import PathLike
@@ -27,7 +26,7 @@ from interp.text.encoding import Encoded
 from interp.text.pieces import token_pieces
 
 _CHUNK_BYTES, _LARGEST_CHUNK_BYTES = 32 * 2**20, 2**30
-_FEWEST_PASSES, _MOST_PASSES = 4, 32  # in a chunk: enough to fill its packs, few enough to lose little to a kill
+_MOST_PASSES = 32  # in a chunk, so that a kill loses little
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +78,8 @@ class _Memory:
 def capture(
     engine: Engine,
     encoded: Sequence[Encoded],
-    rows: Sequence[Row],
     selected: Sequence[Int[np.ndarray, " _"]],
     sites: Mapping[str, tuple[int, ...]],
-    space: Space,
     *,
     pool: str | None,
     store: PathLike | None,
@@ -91,31 +88,32 @@ def capture(
     """Read the selected tokens of each row at each site's layers. See `Model.capture`."""
     if pool not in ("last", "mean", None):
         raise InterpError(f"Unknown pooling {pool!r}. Use 'last', 'mean', or None for every selected token.")
-    requests = [
-        _Request(index, engine.shortened(row, int(at[-1]) + 1), at[-1:] if pool == "last" else at, pool == "mean")
-        for index, (row, at) in enumerate(zip(rows, selected, strict=True))
-    ]
+    requests = []
+    for index, (row, at) in enumerate(zip(engine.rows(encoded), selected, strict=True)):
+        at = at[-1:] if pool == "last" else at
+        needed = replace(engine.shortened(row, int(at[-1]) + 1), wanted_from=int(at[0]))
+        requests.append(_Request(index, needed, at, pool == "mean"))
     keys = [request.key for request in requests]
     shelves = _shelves(engine, requests, sites, store)
     missing = {
         key: requests[i] for i, key in reversed(list(enumerate(keys))) if any(key not in s for s in shelves.values())
     }
-    engine.usage.tokens_given += sum(map(len, rows))
+    engine.usage.tokens_given += sum(len(row.ids) for row in encoded)
 
     with engine.backend.session(), progress_bar(len(missing), "Capturing", "row", enabled=progress) as bar:
         item_bytes = 4 * engine.backend.anatomy.width * sum(map(len, sites.values()))
         for chunk in _chunks(list(missing.values()), item_bytes, engine.budget):
             _compute(engine, chunk, sites, shelves, bar)
 
-    texts = np.array([row_text(row, request.positions) for row, request in zip(encoded, requests, strict=True)])
+    texts = np.array([_row_text(row, request.positions) for row, request in zip(encoded, requests, strict=True)])
     sizes = np.array([request.count for request in requests])
     return {
-        site: Activations(*shelf.locate(keys), sizes, sites[site], pool is None, replace(space, site=site), texts)
+        site: Activations(*shelf.locate(keys), sizes, sites[site], pool is None, engine.backend.space.at(site), texts)
         for site, shelf in shelves.items()
     }
 
 
-def row_text(row: Encoded, positions: Int[np.ndarray, " selected"]) -> RowText:
+def _row_text(row: Encoded, positions: Int[np.ndarray, " selected"]) -> RowText:
     tokenizer, ids = row.template.tokenizer, row.ids[positions]
     return RowText(row.words, len(row.ids), partial(token_pieces, tokenizer, ids))
 
@@ -125,6 +123,8 @@ def _shelves(
 ) -> Mapping[str, Shelf | _Memory]:
     if store is None:
         return {site: _Memory(requests, layers) for site, layers in sites.items()}
+    if not engine.backend.has_weights:
+        raise InterpError("A store is keyed by the model's weights, which are remote. Use acts.save(folder) instead.")
     if has_foreign_hooks(engine.backend.hf):
         message = "The model has hooks of your own. If they change activations, give each setting its own store."
         warnings.warn(message, InterpWarning, stacklevel=4)
@@ -175,14 +175,15 @@ def _read(engine: Engine, chunk: Sequence[_Request], sites: Mapping[str, Sequenc
 def _chunks(requests: list[_Request], item_bytes: int, budget: int) -> Iterator[list[_Request]]:
     """Cut the sorted rows into units of work, each of which becomes a shard.
 
-    A prefix that spans a cut is computed on both sides, so a cut waits until that is a small share of the work.
+    A prefix that spans a cut is computed on both sides, so a cut waits until that is a small share of the work,
+    and until there is enough to fill a pass.
     """
     chunk: list[_Request] = []
     size = tokens = 0
     for request in sorted(requests, key=lambda request: request.row.sort_key):
         shared = common_prefix(chunk[-1].row.names, request.row.names) if chunk else 0
         full = size >= _CHUNK_BYTES or tokens >= _MOST_PASSES * budget
-        if size >= _LARGEST_CHUNK_BYTES or (full and tokens >= max(_FEWEST_PASSES * budget, 16 * shared)):
+        if size >= _LARGEST_CHUNK_BYTES or (full and tokens >= max(budget, 16 * shared)):
             yield chunk
             chunk, size, tokens, shared = [], 0, 0, 0
         chunk.append(request)

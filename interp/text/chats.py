@@ -1,5 +1,6 @@
 """Render chats with the model's own template, and find each message in the result."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class Template:
         self.tokenizer = tokenizer
         self.options = options
 
+    def with_options(self, options: Mapping[str, Any]) -> "Template":
+        changed = copy.copy(self)
+        changed.options = {**self.options, **options}
+        return changed
+
     def render(self, messages: Sequence[Message]) -> str:
         """The chat as text. Unless it ends with the assistant's turn, the template opens one."""
         return self._apply(messages, tokenize=False)
@@ -45,7 +51,7 @@ class Template:
             content = content_of(message)
             if message["role"] == "assistant":
                 content = content.replace(THINK, "").replace(END_THINK, "")
-            if self._markers.search(content):
+            if self.markers.search(content):
                 return True
         return False
 
@@ -90,7 +96,8 @@ class Template:
             raise InterpError(f"the model's chat template refuses this chat ({roles}): {first_line(error)}") from None
 
     @cached_property
-    def _markers(self) -> re.Pattern[str]:
+    def markers(self) -> re.Pattern[str]:
+        """Matches any of the template's control tokens."""
         source = str(self.options.get("chat_template") or self.tokenizer.chat_template)
         tokens = self.tokenizer.added_tokens_decoder.values()
         markers = [t.content for t in tokens if t.special or (t.content in source and not t.content.isspace())]

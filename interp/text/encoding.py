@@ -1,7 +1,7 @@
 """Turn strings, chats and token ids into rows of tokens."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +10,11 @@ from jaxtyping import Bool, Int
 
 from interp.errors import InterpError, at_row
 from interp.text.chats import Message, Template, Turn, as_chat, content_of
+from interp.text.dialogue import Dialogue
 from interp.text.pieces import align, decode, token_pieces
+from interp.text.reasoning import with_reasoning
+
+_CONTEXT_TOKENS = 8
 
 Inputs = Any
 """One input or a sequence of them. An input is a string, a chat (a list of messages) or a list of token ids."""
@@ -24,6 +28,13 @@ class Encoded:
     text: str
     template: Template
     messages: Sequence[Message] | None = None
+    prefill: str = ""
+    """The end of `text`, if that is the start of the assistant's answer."""
+    dialogue: Dialogue | None = None
+
+    def remember(self, state: Any) -> None:
+        if self.dialogue is not None:
+            self.dialogue.remember(state)
 
     @property
     def words(self) -> str:
@@ -33,7 +44,9 @@ class Encoded:
     def turns(self) -> list[Turn]:
         if self.messages is None:
             raise InterpError("only a chat has roles. Pass a list of messages, or select with interp.span(...).")
-        return self.template.turns(self.messages, self.text)
+        start = len(self.text) - len(self.prefill)
+        turns = self.template.turns(self.messages, self.text[:start])
+        return [*turns, Turn("assistant", start, len(self.text))] if self.prefill else turns
 
     def covering(self, spans: Iterable[tuple[int, int]]) -> Bool[np.ndarray, " token"]:
         """The tokens that overlap any of these character spans of `text`."""
@@ -72,12 +85,78 @@ class Encoder:
             rows.append(row)
         return rows
 
+    def encode_prompts(
+        self, inputs: Inputs, template: Mapping[str, Any] | None, prefill: str | Sequence[str], reasoning: bool | None
+    ) -> list[Encoded]:
+        """Encode rows for the model to go on from. A chat's closing assistant turn is continued, like a prefill."""
+        items, shared = as_rows(inputs), Template(self.tokenizer, template or {})
+        prefills = [prefill] * len(items) if isinstance(prefill, str) else list(prefill)
+        if len(prefills) != len(items) or not all(isinstance(text, str) for text in prefills):
+            raise InterpError(f"The prefill must be one text, or one for each of the {len(items)} rows.")
+        rows = []
+        for index, (item, text) in enumerate(zip(items, prefills, strict=True)):
+            with at_row(index):
+                rows.append(self._prompt(self._encode(item, shared), text, reasoning))
+                self.require_fits(len(rows[-1].ids))
+        return rows
+
+    def continuation(self, row: Encoded, option: str | Sequence[int], end: str = "") -> tuple[int, ...]:
+        """The tokens that spell `option` after the row.
+
+        Tokenised alone, a text may gain a leading space that it would not have in place. So it is tokenised after
+        the row's last tokens, unless it would merge with them.
+        """
+        if len(option) == 0:
+            raise InterpError("an option is empty.")
+        if not isinstance(option, str):
+            ids = tuple(self._encode(list(option), row.template).ids.tolist())
+            return ids + self.continuation(row, end) if end else ids
+        self._require_tokenizer()
+        for before in (decode(self.tokenizer, row.ids[-_CONTEXT_TOKENS:].tolist()), "\n"):
+            alone = self.tokenizer.encode(before, add_special_tokens=False)
+            joined = self._tokenize(before + option + end, add_special=False).tolist()
+            if joined[: len(alone)] == alone and len(joined) > len(alone):
+                return tuple(joined[len(alone) :])
+        return tuple(self._tokenize(option + end, add_special=False).tolist())
+
     def require_fits(self, length: int, what: str = "it has") -> None:
         if self.context is not None and length > self.context:
             raise InterpError(
                 f"{what} {length:,} tokens, but the model's context holds {self.context:,}. "
                 "Shorten it; nothing is truncated for you."
             )
+
+    def _prompt(self, row: Encoded, prefill: str, reasoning: bool | None) -> Encoded:
+        if row.messages is None:
+            if reasoning is not None:
+                raise InterpError("only a chat's template can switch reasoning. Pass a list of messages.")
+            if not prefill:
+                return row
+            if self._encode(row.text, row.template).ids.tolist() == row.ids.tolist():
+                return replace(self._encode(row.text + prefill, row.template), prefill=prefill)
+            return self._extended(row, prefill)
+        messages, template = row.messages, row.template
+        if messages[-1]["role"] == "assistant":
+            messages, prefill = messages[:-1], content_of(messages[-1]) + prefill
+            if not messages:
+                raise InterpError("a chat needs a message before the assistant's.")
+        if reasoning is not None:
+            template, closing = with_reasoning(template, messages, reasoning)
+            prefill = closing + prefill
+        if messages is not row.messages or template is not row.template:
+            row = replace(self._encode(messages, template), dialogue=row.dialogue)
+        if not prefill:
+            return row
+        text = row.text + prefill
+        if template.has_markers(messages):
+            return self._extended(row, prefill)
+        return replace(row, ids=self._tokenize(text, add_special=False), text=text, prefill=prefill)
+
+    def _extended(self, row: Encoded, prefill: str) -> Encoded:
+        """For a row whose ids are not simply those of its text."""
+        return replace(
+            row, ids=np.r_[row.ids, self.continuation(row, prefill)], text=row.text + prefill, prefill=prefill
+        )
 
     def _encode(self, item: Any, template: Template) -> Encoded:
         item = item.tolist() if hasattr(item, "tolist") else item
@@ -92,9 +171,13 @@ class Encoder:
             self._require_tokenizer()
             messages = as_chat(item)
             text = template.render(messages)
-            if template.has_markers(messages):
-                return Encoded(np.array(template.ids_with_markers_as_text(messages)), text, template, messages)
-            return Encoded(self._tokenize(text, add_special=False), text, template, messages)
+            marked = template.has_markers(messages)
+            ids = (
+                np.array(template.ids_with_markers_as_text(messages))
+                if marked
+                else self._tokenize(text, add_special=False)
+            )
+            return Encoded(ids, text, template, messages, dialogue=item if isinstance(item, Dialogue) else None)
         for token in item:
             if not isinstance(token, Integral) or not 0 <= int(token) < self.vocabulary:
                 raise InterpError(f"{token!r:.80} is not a token id of this model (0 to {self.vocabulary - 1}).")
@@ -120,7 +203,7 @@ class Encoder:
 
 def as_rows(inputs: Inputs) -> list[Any]:
     """The rows of `inputs`. A lone string, chat or list of ids is one row."""
-    if isinstance(inputs, str):
+    if isinstance(inputs, str | Dialogue):
         return [inputs]
     if isinstance(inputs, Mapping | set | bytes) or hasattr(inputs, "columns") or not isinstance(inputs, Iterable):
         raise InterpError(

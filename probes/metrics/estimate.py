@@ -93,6 +93,9 @@ class Bootstrap:
         """An estimate for each of the statistic's values, all from the same resamples."""
         return [self.interval(value, replicates) for value, replicates in zip(*self.replicate(statistic), strict=True)]
 
+    def mean(self, values: Float[np.ndarray, " row"]) -> Estimate:
+        return self.estimates(lambda weights: values @ weights / weights.sum(0))[0]
+
     def interval(self, value: float, replicates: Float[np.ndarray, " resample"]) -> Estimate:
         """The expanded percentile interval (Hesterberg 2015), which widens for few groups as Student's t does."""
         defined = replicates[~np.isnan(replicates)]

@@ -14,6 +14,7 @@ from probes.sweeps import baselines
 from probes.sweeps.candidates import Candidate, list_candidates
 from probes.sweeps.folds import FitAndScore, assign_folds, inner_merits, merge_repeats, out_of_fold
 from probes.sweeps.intervals import CrossValidatedIntervals
+from probes.sweeps.parallel import in_parallel, workers_for
 from probes.sweeps.result import SweepResult
 from probes.targets import Target, Task
 
@@ -30,6 +31,7 @@ def sweep(
     folds: int = 5,
     shuffles: int = 5,
     resamples: int = 1000,
+    jobs: int | None = None,
     progress: bool = True,
 ) -> SweepResult:
     """Cross-validate a probe at every layer, beside baselines that need no model.
@@ -49,6 +51,7 @@ def sweep(
         folds: The number of folds.
         shuffles: How many label shuffles the shuffled baseline averages, at the best layer.
         resamples: The number of bootstrap resamples.
+        jobs: How many layers to fit at once, on Linux. By default as many as cores and memory allow.
         progress: Show a bar on long work.
     """
     candidates = list_candidates(acts, probe)
@@ -64,13 +67,14 @@ def sweep(
     fold = assign_folds(target, units, folds, seed)
     intervals = CrossValidatedIntervals(Bootstrap(len(rows), units, resamples=resamples, seed=seed), target)
 
-    scores, merits = [], []
+    def cross_validate(index: int) -> tuple[np.ndarray, np.ndarray]:
+        fit_and_score = candidates[index].fitter(units)
+        inner = inner_merits(fit_and_score, target, fold) if len(candidates) > 1 else np.zeros(folds)
+        return out_of_fold(fit_and_score, target, fold), inner
+
+    workers = workers_for(candidates, jobs)
     with progress_bar(len(candidates), "Probing", "layer", enabled=progress) as bar:
-        for candidate in candidates:
-            fit_and_score = candidate.fitter(units)
-            scores.append(out_of_fold(fit_and_score, target, fold))
-            merits.append(inner_merits(fit_and_score, target, fold) if len(candidates) > 1 else np.zeros(folds))
-            bar.update()
+        scores, merits = zip(*in_parallel(cross_validate, len(candidates), workers, bar), strict=True)
     curve = intervals.of([target.statistic(each) for each in scores])
     winner = _best(np.array([estimate.value for estimate in curve]))
     choices = [_best(column) for column in np.array(merits).T]

@@ -93,8 +93,9 @@ def test_flags_override_the_config_file(sweep, tmp_path):
     sweep("--config", tmp_path / "settings.toml", "--seed", 2)
     config = json.loads((tmp_path / "run" / "config.json").read_text())["config"]
     assert (config["folds"], config["seed"], config["layers"]) == (4, 2, "2")
-    (tmp_path / "settings.toml").write_text('folds = "many"')
-    assert "'folds' must be int" in sweep("--config", tmp_path / "settings.toml").stderr
+    for text, message in [("flods = 4", "Unknown setting 'flods'"), ('folds = "many"', "'folds' must be int")]:
+        (tmp_path / "settings.toml").write_text(text)
+        assert message in sweep("--config", tmp_path / "settings.toml").stderr
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import interp
 from tests import zoo
+from tests.zoo import chat
 
 TEMPLATES = [
     "qwen3",
@@ -19,11 +20,6 @@ TEMPLATES = [
     "deepseek_r1_distill",
 ]
 ECHO = "Say the same words 🙂 again"
-
-
-def chat(*contents, system=None):
-    turns = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(contents)]
-    return [{"role": "system", "content": system}, *turns] if system else turns
 
 
 def selected(model, row, tokens):

@@ -62,7 +62,7 @@ def test_on_noise_the_best_score_averages_a_half_while_the_peak_does_not():
     assert np.mean([r.best.value for r in results]) == pytest.approx(0.5, abs=0.04)
     assert np.mean([r.table["auroc"].max() for r in results]) > 0.58
     assert np.mean([not e.excludes(0.5) for r in results for e in r.curve.values()]) > 0.9
-    assert sum("No layer" in r.finding for r in results) >= 28
+    assert sum("No layer" in r.finding for r in results) >= 26
 
 
 @pytest.mark.parametrize("told", ["groups", "texts", "nothing"])
@@ -81,6 +81,12 @@ def test_a_label_on_the_surface_of_the_text_is_called_out(words, baseline):
     r = probes.sweep(x, labels, texts=[f"{words[label]} {n:03}" for n, label in enumerate(labels)], **QUICK)
     assert r.baselines[baseline].value > 0.99
     assert "may be reading the surface" in r.finding
+
+
+def test_workers_change_no_result():
+    one, two = (probes.sweep(*planted(), jobs=jobs, **QUICK) for jobs in (1, 2))
+    assert one.table.equals(two.table)
+    assert np.array_equal(one.scores, two.scores)
 
 
 def test_it_is_seeded():

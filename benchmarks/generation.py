@@ -1,0 +1,88 @@
+"""Sampling beside transformers' `generate`, and side questions beside encoding each dialogue afresh."""
+
+import json
+from functools import partial
+from typing import Any
+
+import torch
+
+import interp
+from benchmarks.harness import DEVICE, MODEL, describe_machine, print_row, public_data, race
+
+PROMPTS, SAMPLES, TOKENS = 8, 8, 64
+DIALOGUES, TURNS, BATCH = 8, 10, 8
+SIDE_QUESTION, OPTIONS = "Was your last answer right? Say Yes or No.", ["Yes", "No"]
+
+
+def sample_with_interp(model: interp.Model, chats: list[Any]) -> int:
+    out = model.generate(chats, n=SAMPLES, max_new_tokens=TOKENS, stop_at_eos=False, progress=False)
+    return sum(len(sample.token_ids) for row in out for sample in row)
+
+
+def sample_with_transformers(model: interp.Model, chats: list[Any]) -> int:
+    batch = model.tokenizer.pad({"input_ids": model.encode(chats)}, padding_side="left", return_tensors="pt").to(DEVICE)
+    lengths = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
+    ids = model.hf.generate(**batch, do_sample=True, top_k=0, num_return_sequences=SAMPLES, **lengths)
+    return ids[:, batch["input_ids"].shape[1] :].numel()
+
+
+def ask_from_state(model: interp.Model, scripts: list[list[tuple[str, str]]]) -> torch.Tensor:
+    talks, found = [interp.Dialogue() for _ in scripts], []
+    for turn in zip(*scripts, strict=True):
+        talks = [
+            talk.then("user", user).then("assistant", reply) for talk, (user, reply) in zip(talks, turn, strict=True)
+        ]
+        branches = [talk.then("user", SIDE_QUESTION) for talk in talks]
+        found.append(model.score(branches, OPTIONS, warn_below=0, progress=False).logprobs)
+    return torch.cat(found)
+
+
+def ask_afresh(model: interp.Model, scripts: list[list[tuple[str, str]]]) -> torch.Tensor:
+    """All the side questions at once, sorted by length, with the head run on last tokens only."""
+    chats = []
+    for turns in range(1, TURNS + 1):
+        for script in scripts:
+            said = [*(text for turn in script[:turns] for text in turn), SIDE_QUESTION]
+            chats.append([{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)])
+    rows, options = model.encode(chats), [model.tokenizer.encode(text, add_special_tokens=False)[0] for text in OPTIONS]
+    order, parts = sorted(range(len(rows)), key=lambda index: len(rows[index])), []
+    for start in range(0, len(rows), BATCH):
+        batch = [torch.tensor(rows[index]) for index in order[start : start + BATCH]]
+        ids = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True).to(DEVICE)
+        hidden = model.hf.model(ids, use_cache=False).last_hidden_state[
+            range(len(batch)), [len(row) - 1 for row in batch]
+        ]
+        parts.append(model.hf.lm_head(hidden).float().log_softmax(-1)[:, options].cpu())
+    return torch.cat(parts)[torch.tensor(order).argsort()]
+
+
+def main() -> None:
+    describe_machine()
+    torch.set_grad_enabled(False)
+    model = interp.load(MODEL, device=DEVICE)
+    model.path()
+    problems = [json.loads(line)["question"] for line in public_data("gsm8k/test.jsonl").read_text().splitlines()]
+    chats = [[{"role": "user", "content": text}] for text in problems[:PROMPTS]]
+    seconds, tokens = race(
+        {"interp": partial(sample_with_interp, model, chats), "peer": partial(sample_with_transformers, model, chats)}
+    )
+    ratio = f"{seconds['peer'] / seconds['interp']:.1f}x"
+    print_row("sampling", *(f"{time:.1f} s" for time in seconds.values()), ratio, f"tokens: {tokens}")
+
+    table = interp.read_table(public_data("truth/cities.csv"))
+    turns = [
+        (f"Is this true? {text}", ("No.", "Yes.")[label])
+        for text, label in zip(table.texts(), table.labels(), strict=True)
+    ]
+    scripts = [turns[start * TURNS : (start + 1) * TURNS] for start in range(DIALOGUES)]
+    seconds, found = race(
+        {"interp": partial(ask_from_state, model, scripts), "peer": partial(ask_afresh, model, scripts)}
+    )
+    ratio, error = f"{seconds['peer'] / seconds['interp']:.1f}x", (found["interp"] - found["peer"]).abs().max()
+    print_row(
+        "side questions", *(f"{time:.1f} s" for time in seconds.values()), ratio, f"largest difference {error:.0e} nats"
+    )
+
+
+if __name__ == "__main__":
+    main()

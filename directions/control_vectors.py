@@ -1,0 +1,70 @@
+"""llama.cpp's control vectors. The tensor `direction.N` is added to the output of zero-based block N, our layer N."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from directions.direction import Direction, require_same_space
+from interp import InterpError, Space
+from interp.errors import first_line, require
+from interp.storage.tensorfile import PathLike, replacing
+
+_ARCHITECTURE = "controlvector"
+_OUR_KEY = "interp_toolkit.direction"
+
+
+def save_gguf(direction: Direction, path: PathLike) -> None:
+    """See `Direction.save_gguf`."""
+    if 0 in direction.layers:
+        raise InterpError("llama.cpp cannot steer layer 0. Export direction.at(slice(1, None)), or a later layer.")
+    if direction.site != "resid_post" or direction.space.frame != "native":
+        raise InterpError(
+            f"A control vector is added to resid_post in the native coordinate frame, but this direction is of "
+            f"{direction.site} in the {direction.space.frame} frame."
+        )
+    gguf = require("gguf", "gguf")
+    about = {"version": 1, "space": asdict(direction.space), "sign": direction.sign, "origin": direction.origin}
+    with replacing(path) as partial:
+        writer = gguf.GGUFWriter(partial, _ARCHITECTURE)
+        writer.add_string(f"{_ARCHITECTURE}.model_hint", direction.space.architecture or "unknown")
+        writer.add_int32(f"{_ARCHITECTURE}.layer_count", len(direction.layers))
+        writer.add_string(_OUR_KEY, json.dumps(about))
+        for layer, vector in zip(direction.layers, direction.numpy(), strict=True):
+            writer.add_tensor(f"direction.{layer}", vector)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+
+
+def load_gguf(path: PathLike, model: Any = None) -> Direction:
+    """Read a control vector. Other tools' files do not say which model they are for; `model` says so."""
+    gguf = require("gguf", "gguf")
+    try:
+        reader = gguf.GGUFReader(path)
+        architecture = reader.fields["general.architecture"].contents()
+        if architecture != _ARCHITECTURE:
+            raise ValueError(f"its architecture is {architecture!r}")
+        if odd := [
+            t.name for t in reader.tensors if not re.fullmatch(r"direction\.\d+", t.name) or t.data.dtype.kind != "f"
+        ]:
+            raise ValueError(f"it has the tensor {odd[0]!r}")
+        vectors = {int(tensor.name.split(".")[1]): np.array(tensor.data) for tensor in reader.tensors}
+        about = json.loads(reader.fields[_OUR_KEY].contents()) if _OUR_KEY in reader.fields else {}
+        space = Space(**about.get("space", {}))
+        direction = Direction(
+            np.stack([vectors[layer] for layer in sorted(vectors)]),
+            sorted(vectors),
+            space if model is None or space.model else model.space,
+            sign=about.get("sign", "unknown"),
+            origin=about.get("origin", f"control vector {Path(path).name}"),
+        )
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InterpError(f"Cannot read {path} as a control vector: {first_line(error)}.") from None
+    if model is not None:
+        require_same_space(direction, model)
+    return direction

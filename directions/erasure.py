@@ -1,0 +1,95 @@
+"""Erase a concept from activations."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from einops import einsum
+from jaxtyping import Float
+from torch import Tensor
+
+from directions.direction import Direction, require_same_space
+from interp import Activations, InterpError, Intervention, Space
+from interp.activations import InMemory, as_activations, starts_of
+from interp.backends import operations
+from interp.labels import as_column
+from interp.space import Layers, choose_layers, describe_layers
+from interp.text.selectors import Tokens
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Eraser:
+    """The map x - (x - origin) read^T write at each layer. Call it on activations or on a direction."""
+
+    read: Float[Tensor, "layer rank d"]
+    write: Float[Tensor, "layer rank d"]
+    origin: Float[Tensor, "layer d"]
+    layers: tuple[int, ...]
+    space: Space
+
+    @property
+    def width(self) -> int:
+        return self.origin.shape[1]
+
+    def at(self, layers: Layers) -> "Eraser":
+        chosen = choose_layers(layers, self.layers)
+        index = [self.layers.index(layer) for layer in chosen]
+        return Eraser(self.read[index], self.write[index], self.origin[index], chosen, self.space)
+
+    def __call__(self, x: Any) -> Any:
+        """What is left of `x`, at the eraser's layers."""
+        return self._map(x, keep_rest=True)
+
+    def removed(self, x: Any) -> Any:
+        """What is taken out of `x`."""
+        return self._map(x, keep_rest=False)
+
+    def ablate(self, strength: Any = 1.0, *, tokens: Tokens = "all") -> Intervention:
+        """The intervention that erases inside a model, or moves the fraction `strength` of the way."""
+        tensors = dict(zip(self.layers, zip(self.read, self.write, self.origin, strict=True), strict=True))
+        return Intervention(operations.erase, tensors, self.space, strength, tokens)
+
+    def __repr__(self) -> str:
+        return f"Eraser(rank {self.read.shape[1]} of {self.width}, {self.space.site} {describe_layers(self.layers)})"
+
+    def _map(self, x: Any, *, keep_rest: bool) -> Any:
+        x = x if isinstance(x, Direction) else as_activations(x)
+        require_same_space(self, x)
+        x = x.at(self.layers) if isinstance(x, Direction) else x.layer(self.layers)
+        values = x.vectors[None] if isinstance(x, Direction) else x.flat
+        offsets = values if isinstance(x, Direction) else values - self.origin  # a direction is a difference of points
+        amounts = einsum(offsets, self.read, "n layer d, layer rank d -> n layer rank")
+        part = einsum(amounts, self.write, "n layer rank, layer rank d -> n layer d")
+        result = values - part if keep_rest else part
+        if isinstance(x, Direction):
+            origin = f"({x.origin}) {'outside' if keep_rest else 'within'} a subspace of rank {self.read.shape[1]}"
+            return Direction(result[0], x.layers, x.space, sign=x.sign, origin=origin)
+        return replace(x, source=InMemory(result, x.layers), starts=starts_of(x.counts))
+
+
+def leace(acts: Activations | Any, labels: Any, *, continuous: bool = False) -> Eraser:
+    """The least change to activations after which no linear probe can predict the labels on these rows.
+
+    This is LEACE (Belrose et al. 2023, arXiv 2306.03819), as the concept-erasure package computes it, with its
+    shrinkage of the covariance. Labels are classes, unless `continuous` or some are fractions.
+    """
+    from concept_erasure import LeaceEraser
+
+    acts = as_activations(acts)
+    column = as_column(labels, "labels", len(acts))
+    classes, codes = np.unique(column, return_inverse=True)
+    if len(classes) < 2:
+        raise InterpError(
+            f"Only one class in labels: every row is {classes[0].item()!r}, so there is nothing to erase."
+        )
+    continuous = continuous or (column.dtype.kind == "f" and bool((classes != classes.round()).any()))
+    z = torch.from_numpy(column[:, None] / column.std() if continuous else np.eye(len(classes))[codes, 1:]).double()
+    fitted = []
+    for layer in acts.layers:
+        x = acts.layer(layer).values[:, 0].double()
+        # The defaults would leave a weak concept alone, and trade the low rank for a bound on the variance.
+        eraser = LeaceEraser.fit(x, z, constrain_cov_trace=False, svd_tol=1e-9)
+        fitted.append((eraser.proj_right, eraser.proj_left.T, eraser.bias))
+    read, write, origin = (torch.stack(each).float() for each in zip(*fitted, strict=True))
+    return Eraser(read, write, origin, acts.layers, acts.space)

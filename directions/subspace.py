@@ -1,0 +1,82 @@
+"""The span of several directions, layer by layer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from directions.direction import Direction, require_same_space
+from directions.erasure import Eraser
+from interp import Activations, InterpError, Intervention, Space
+from interp.space import Layers, choose_layers, describe_layers
+from interp.text.selectors import Tokens
+
+_INDEPENDENT = 1e-5  # the least share of a direction that must lie outside the span of those before it
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Subspace:
+    """An orthonormal basis at each layer. Make one with `directions.span`."""
+
+    basis: Float[Tensor, "layer rank d"]
+    layers: tuple[int, ...]
+    space: Space
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.basis.shape[2]
+
+    def at(self, layers: Layers) -> "Subspace":
+        chosen = choose_layers(layers, self.layers)
+        return Subspace(self.basis[[self.layers.index(layer) for layer in chosen]], chosen, self.space)
+
+    def project(self, x: Direction | Activations) -> Any:
+        """The part of a direction, or of activations, that lies in the subspace."""
+        return self._eraser.removed(x)
+
+    def reject(self, x: Direction | Activations) -> Any:
+        """The part of a direction, or of activations, that is orthogonal to the subspace."""
+        return self._eraser(x)
+
+    def angles(self, other: "Subspace | Direction") -> Float[Tensor, "layer angle"]:
+        """The principal angles in radians, smallest first."""
+        from scipy.linalg import subspace_angles
+
+        other = span(other) if isinstance(other, Direction) else other
+        require_same_space(self, other)
+        pairs = zip(self.basis.double().mT.numpy(), other.at(self.layers).basis.double().mT.numpy(), strict=True)
+        return torch.from_numpy(np.sort([subspace_angles(a, b) for a, b in pairs])).float()
+
+    def ablate(self, strength: Any = 1.0, *, tokens: Tokens = "all") -> Intervention:
+        """The intervention that removes the part in the subspace, or the fraction `strength` of it."""
+        return self._eraser.ablate(strength, tokens=tokens)
+
+    def __repr__(self) -> str:
+        return f"Subspace(rank {self.rank} of {self.width}, {self.space.site} {describe_layers(self.layers)})"
+
+    @property
+    def _eraser(self) -> Eraser:
+        return Eraser(self.basis, self.basis, torch.zeros_like(self.basis[:, 0]), self.layers, self.space)
+
+
+def span(*parts: Direction) -> Subspace:
+    """The subspace that some directions span. They must be linearly independent at every layer."""
+    if not parts:
+        raise InterpError("A span needs at least one direction.")
+    first = parts[0]
+    vectors = torch.stack([first.aligned(part.unit()) for part in parts], dim=2).double()
+    basis, triangle = torch.linalg.qr(vectors)
+    outside = triangle.diagonal(dim1=1, dim2=2)
+    if len(parts) > first.width or (outside.abs() < _INDEPENDENT).any():
+        layer, part = divmod(int(outside.abs().argmin()), outside.shape[1])
+        raise InterpError(
+            f"At layer {first.layers[layer]}, {parts[part].origin} adds nothing to those before it. Leave it out."
+        )
+    return Subspace((basis * outside.sign()[:, None]).mT.float(), first.layers, first.space)

@@ -1,0 +1,37 @@
+"""Pick the back end for a model that the user already has."""
+
+from typing import Any
+
+from torch import nn
+
+from interp.backends.huggingface import HuggingFace
+from interp.backends.nnsight import NNsight
+from interp.backends.transformer_lens import TransformerLens
+from interp.errors import InterpError
+
+
+def backend_for(model: Any, *, remote: bool | str = False) -> HuggingFace:
+    """The libraries are told by where the model's class comes from, so that neither has to be imported."""
+    libraries = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
+    if "nnsight" in libraries:
+        return NNsight(model, _unwrapped(model._module), remote)
+    if remote:
+        raise InterpError("Only nnsight runs models remotely. Use backend='nnsight', or wrap an nnsight model.")
+    if "transformer_lens" in libraries:
+        if getattr(model, "original_model", None) is None:
+            raise InterpError(f"Cannot wrap a {type(model).__name__}. Use TransformerBridge.boot_transformers(name).")
+        return TransformerLens(model)
+    return HuggingFace(_unwrapped(model))
+
+
+def _unwrapped(model: Any) -> nn.Module:
+    """The model under `torch.compile` or PEFT. Adapters live inside its layers, so they still apply."""
+    if not isinstance(model, nn.Module):
+        raise InterpError(f"Cannot wrap a {type(model).__name__}. To load a model by name, use interp.load.")
+    inner: Any = getattr(model, "_orig_mod", model)
+    if not hasattr(inner, "get_base_model"):
+        return inner
+    for config in inner.peft_config.values():
+        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+            raise InterpError("Adapters that add virtual tokens or switch on mid-prompt are not supported; LoRA is.")
+    return inner.get_base_model()

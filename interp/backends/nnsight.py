@@ -1,0 +1,119 @@
+"""The nnsight back end: each pass is one trace, run here or remotely."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from interp.anatomy import Point
+from interp.backends import operations
+from interp.backends.base import Output, Pass
+from interp.backends.huggingface import HuggingFace
+from interp.errors import InterpError, require
+
+
+class NNsight(HuggingFace):
+    name = "nnsight"
+
+    def __init__(self, model: Any, hf: nn.Module, remote: bool | str) -> None:
+        super().__init__(hf)
+        self.model = model
+        self.remote = remote
+        self._root = next(name for name, module in model._module.named_modules() if module is hf)
+
+    def refuses_trees(self) -> str | None:
+        return "a remote pass cannot keep keys and values for the next" if self.remote else super().refuses_trees()
+
+    def envoy(self, point: Point) -> Any:
+        return self._envoy(self.module_path(point))
+
+    def run(self, request: Pass) -> Output:
+        nnsight = require("nnsight", "nnsight")
+        nnsight.register(operations)
+        nnsight.register(sys.modules[__name__])
+        points = sorted({*request.edits, *request.reads}, key=self._moment)
+        if request.logits_at is None:
+            points = points[: max(map(points.index, request.reads)) + 1]
+        # Everything that the trace names is shipped with it, so it names nothing but these.
+        plan = [(self.envoy(p), p.site == "resid_pre", request.edits.get(p, ()), request.reads.get(p)) for p in points]
+        head = self._envoy(next(n for n, m in self.hf.named_modules() if m is self.hf.get_output_embeddings()))
+        model, slots, logits_at = self.model, request.ids.numel(), request.logits_at
+        stateful = bool(request.options.get("use_cache"))
+        options = {"use_cache": False, **request.options, **({"remote": self.remote} if self.remote else {})}
+        with model.trace(input_ids=request.ids, **options) as tracer:
+            kept = nnsight.save([])
+            for envoy, before, edits, read in plan:
+                value = read_envoy(envoy, before)
+                hidden = value.reshape(slots, -1)
+                for edit in edits:
+                    hidden = edit(hidden)
+                if edits:
+                    write_envoy(envoy, before, hidden.reshape(value.shape))
+                if read is not None:
+                    kept.append(read(hidden))
+            if logits_at is None:
+                tracer.stop()
+            else:
+                head.input = head.input.flatten(0, 1)[logits_at.to(head.input.device)].unsqueeze(0)
+                result = model.output
+                kept.append(
+                    (result.logits[0], result.get("past_key_values", result.get("cache_params")) if stateful else None)
+                )
+        reads = dict(zip([point for point in points if point in request.reads], kept, strict=False))
+        return Output(reads) if logits_at is None else Output(reads, *kept[-1])
+
+    def _envoy(self, path: str) -> Any:
+        names = f"{self._root}.{path}".strip(".").split(".")
+        return reduce(
+            lambda envoy, name: envoy[int(name)] if name.isdigit() else getattr(envoy, name), names, self.model
+        )
+
+    def _moment(self, point: Point) -> int:
+        """A trace must meet modules in the order that they run."""
+        path = self.module_path(point)
+        if (path, point.site == "resid_pre") not in self._order:
+            raise InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
+        return self._order[path, point.site == "resid_pre"]
+
+    @cached_property
+    def _order(self) -> dict[tuple[str, bool], int]:
+        """When each module starts (`True`) and ends: as seen in a short pass, or for a remote model as defined."""
+        events: list[tuple[str, bool]] = []
+        if self.has_weights:
+            with ExitStack() as hooks:
+                for name, module in self.hf.named_modules():
+                    hooks.enter_context(module.register_forward_pre_hook(partial(_note, events, (name, True))))
+                    hooks.enter_context(module.register_forward_hook(partial(_note, events, (name, False))))
+                self.hf(input_ids=torch.ones(1, 2, dtype=torch.long, device=self.device), use_cache=False)
+        else:
+            events = list(_as_defined(self.hf, ""))
+        return {event: moment for moment, event in enumerate(events)}
+
+
+def read_envoy(envoy: Any, before: bool) -> Tensor:
+    value = envoy.input if before else envoy.output
+    return value[0] if isinstance(value, tuple | list) else value
+
+
+def write_envoy(envoy: Any, before: bool, hidden: Tensor) -> None:
+    if before:
+        envoy.input = hidden
+    else:
+        envoy.output = (
+            type(envoy.output)([hidden, *envoy.output[1:]]) if isinstance(envoy.output, tuple | list) else hidden
+        )
+
+
+def _note(events: list[tuple[str, bool]], event: tuple[str, bool], *_: Any) -> None:
+    events.append(event)
+
+
+def _as_defined(module: nn.Module, path: str) -> Iterator[tuple[str, bool]]:
+    yield path, True
+    for name, child in module.named_children():
+        yield from _as_defined(child, f"{path}.{name}".lstrip("."))
+    yield path, False

@@ -1,0 +1,89 @@
+"""Choose the fastest decoder that is exact for a model, and how many lanes it may run at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+import torch
+
+from interp.engine.engine import Engine
+from interp.engine.rows import Row
+from interp.engine.trial import Verdict, relative_error, tolerance, trial_ids
+from interp.errors import first_line
+from interp.generation.decoders import Decoder, StockDecoder, TreeDecoder, UncachedDecoder
+
+_MOST_LANES = 256
+_SHARE_OF_MEMORY = 1 / 3  # the prompts' states, the lanes' buffers and the dialogues' new states may all be as large
+
+
+@dataclass(frozen=True)
+class Route:
+    decoder: type[Decoder]
+    name: str
+    equal_lengths: bool = False
+
+
+def choose_route(engine: Engine, shortest: int, longest: int) -> Route:
+    """For prompts of at least `shortest` tokens that may grow to `longest`."""
+    if engine.tree_verdict(longest).passed:
+        return Route(TreeDecoder, "the prefix tree's cache")
+    switch = engine.backend.anatomy.rope_switch
+    if not engine.backend.remote and not (switch and shortest <= switch < longest):
+        if engine.verdict("left padding", lambda plain: _try_stock(plain, (9, 3))).passed:
+            return Route(StockDecoder, "the model's own cache")
+        if engine.verdict("own cache", lambda plain: _try_stock(plain, (6, 6))).passed:
+            return Route(StockDecoder, "the model's own cache, on prompts of equal length", equal_lengths=True)
+    return Route(UncachedDecoder, "no cache")
+
+
+def waves(
+    engine: Engine, route: Route, rows: Sequence[Row], samples: int, room: int
+) -> Iterator[list[tuple[int, int]]]:
+    """The (row, sample) pairs that decode together. A row's samples stay in one wave if they fit in one."""
+    backend = engine.backend
+    free = (
+        torch.cuda.mem_get_info(backend.device)[0]
+        if backend.device.type == "cuda"
+        else psutil.virtual_memory().available
+    )
+    slots = _SHARE_OF_MEMORY * free / (backend.anatomy.cached_values * backend.dtype.itemsize)
+    most = min(_MOST_LANES, max(1, engine.budget // 4))
+    shares = route.decoder is TreeDecoder
+    wave: list[tuple[int, int]] = []
+    longest = prompts = 0
+    for row in sorted(range(len(rows)), key=lambda index: rows[index].sort_key if shares else len(rows[index])):
+        length = len(rows[row])
+        alone = max(1, min(most, int(slots // (length + room))))
+        for start in range(0, samples, alone):
+            new = [(row, sample) for sample in range(start, min(samples, start + alone))]
+            lanes, widest = len(wave) + len(new), max(longest, length)
+            one_prefill_too_wide = not shares and (prompts + 1) * widest > 4 * engine.budget
+            unequal = route.equal_lengths and length != longest
+            if wave and (lanes > most or lanes * (widest + room) > slots or one_prefill_too_wide or unequal):
+                yield wave
+                wave, longest, prompts = [], 0, 0
+            wave, longest, prompts = wave + new, max(longest, length), prompts + 1
+    yield wave
+
+
+def _try_stock(engine: Engine, lengths: tuple[int, int]) -> Verdict:
+    """Prefill, branch and take two steps on the model's own cache, and compare with no cache."""
+    ids = trial_ids(engine.backend, 3, max(lengths))
+    rows = [Row.plain(row[:length]) for row, length in zip(ids, lengths, strict=False)]
+
+    def logits(kind: type[Decoder]) -> torch.Tensor:
+        decoder = kind(engine, rows, 2)
+        decoder.keep(np.array([1, 0, 1]))
+        for step in range(2):
+            decoder.feed(ids[:, step], {})
+        return decoder.logits - decoder.logits.mean(-1, keepdim=True)
+
+    expected = logits(UncachedDecoder)
+    try:
+        difference = relative_error(logits(StockDecoder), expected, engine.backend.dtype)
+    except (torch.OutOfMemoryError, MemoryError):
+        raise
+    except Exception as error:  # whatever an unknown architecture raises, it means the same
+        return Verdict(False, first_line(error))
+    return Verdict(difference <= tolerance(engine.backend), f"{difference:.0e} from no cache")

@@ -1,0 +1,71 @@
+"""What generation returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from interp.activations import Activations
+from interp.errors import InterpError
+from interp.text.dialogue import Dialogue
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One continuation of one prompt.
+
+    Attributes:
+        text: The answer, without the prefill, any reasoning, the stop string or the end marker.
+        token_ids: Every generated token, those of the reasoning and the ending included.
+        logprobs: Each token's log-probability under the model, before temperature and top-p.
+        finish_reason: `"eos"`, `"stop"` or `"length"`.
+        reasoning: What the model wrote between `<think>` tags, if anything. If it never ended, `text` is empty.
+        activations: One ragged row, with a vector at each of `token_ids`, if `layers` was given.
+    """
+
+    text: str
+    token_ids: list[int] = field(repr=False)
+    logprobs: list[float] = field(repr=False, compare=False)
+    finish_reason: str
+    reasoning: str | None = None
+    activations: Activations | None = field(default=None, repr=False, compare=False)
+    _dialogue: Dialogue | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def dialogue(self) -> Dialogue:
+        """The chat with this answer as the assistant's turn, and with its cached state if a Dialogue was given."""
+        if self._dialogue is None:
+            raise InterpError("Only a chat can be continued as a dialogue, and this prompt was not one.")
+        return self._dialogue
+
+
+class Generations(Sequence[list[Sample]]):
+    """Samples by row and then by sample: `out[row][sample]`."""
+
+    def __init__(self, samples: list[list[Sample]]) -> None:
+        self._samples = samples
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [[sample.text for sample in row] for row in self]
+
+    @property
+    def dialogues(self) -> list[Dialogue]:
+        """Every sample's dialogue, row after row."""
+        return [sample.dialogue for row in self for sample in row]
+
+    @property
+    def activations(self) -> Activations:
+        """Every sample's activations as ragged rows, row after row."""
+        parts = [sample.activations for row in self for sample in row if sample.activations is not None]
+        if not parts:
+            raise InterpError("No activations were kept. Pass layers= to generate.")
+        return Activations.concatenate(parts)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._samples[row]
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __repr__(self) -> str:
+        return f"Generations({len(self):,} rows x {len(self[0])} samples; the first is {self[0][0].text!r:.80})"

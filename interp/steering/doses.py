@@ -1,0 +1,108 @@
+"""Apply interventions inside the engine.
+
+Each token gets a dose of each intervention, and a tag that hashes its doses. The planner and the store see tags as
+part of the token, so rows share work exactly as far as they are steered alike.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+import xxhash
+from jaxtyping import Float, UInt64
+from torch import Tensor
+
+from interp.activations import starts_of
+from interp.anatomy import Point
+from interp.backends import operations
+from interp.backends.base import Transform
+from interp.engine.rows import Row
+from interp.errors import InterpError, at_row
+from interp.steering.intervention import Intervention
+from interp.storage.tensorfile import raw_bytes
+from interp.text.encoding import Encoded
+from interp.text.selectors import per_row
+
+_ZERO_IS_A_VALUE = (operations.clamp, operations.clamp_relative)
+
+
+def steered_rows(interventions: Sequence[Intervention], encoded: Sequence[Encoded], *, continued: bool) -> list[Row]:
+    """The rows with their doses. `continued` says that tokens will be appended, by generating or scoring."""
+    if not interventions:
+        return [Row.plain(row.ids) for row in encoded]
+    doses = [_doses(intervention, encoded, continued) for intervention in interventions]
+    salts = [_salt(intervention) for intervention in interventions]
+    stacked = [np.stack(each, axis=1) for each in zip(*doses, strict=True)]
+    return [Row(row.ids, each, _tags(each, salts)) for row, each in zip(encoded, stacked, strict=True)]
+
+
+def edits(
+    interventions: Sequence[Intervention], doses: Float[np.ndarray, "slot intervention 2"], device: torch.device
+) -> dict[Point, list[Transform]]:
+    """What to do at each point of a pass whose slots have these doses."""
+    found: dict[Point, list[Transform]] = {}
+    for column, intervention in enumerate(interventions):
+        touched = np.flatnonzero(~np.isnan(doses[:, column, 0]))
+        if not len(touched):
+            continue
+        strengths, items = torch.from_numpy(doses[touched, column]).T
+        slots, strengths = torch.from_numpy(touched).to(device), strengths[:, None].float().to(device)
+        for layer, tensors in intervention.tensors.items():
+            arguments: list[Tensor] = [
+                strengths,
+                *(tensors if intervention.counts is None else [tensors[0][items.long()]]),
+            ]
+            change = partial(operations.edit, intervention.operation, slots, arguments)
+            found.setdefault(Point(intervention.space.site, layer), []).append(change)
+    return found
+
+
+def _doses(intervention: Intervention, encoded: Sequence[Encoded], continued: bool) -> list[np.ndarray]:
+    counts = np.zeros(1, dtype=np.int64) if intervention.counts is None else intervention.counts
+    if len(counts) not in (1, len(encoded)):
+        raise InterpError(f"The patch's source has {len(counts)} rows, but the input has {len(encoded)}.")
+    firsts = np.broadcast_to(starts_of(np.maximum(counts, 1)), len(encoded))
+    counts = np.broadcast_to(counts, len(encoded))
+    selectors, strengths = per_row(intervention.tokens, len(encoded)), intervention.strengths(len(encoded))
+    doses = []
+    for index, (row, selector) in enumerate(zip(encoded, selectors, strict=True)):
+        with at_row(index):
+            mask = np.append(selector.mask(row), continued and selector.continues and not counts[index])
+            if not mask.any():
+                raise InterpError(
+                    f"{intervention} would do nothing: {selector} selects no token in {row.words!r:.120}."
+                )
+            if counts[index] and counts[index] != mask.sum():
+                raise InterpError(f"the patch has {counts[index]} tokens, but {selector} selects {mask.sum()}.")
+        dose = np.full((len(mask), 2), np.nan)
+        if strengths[index] != 0 or intervention.operation in _ZERO_IS_A_VALUE:
+            dose[mask, 0] = strengths[index]
+            dose[mask, 1] = firsts[index] + (np.arange(counts[index]) if counts[index] else 0)
+        doses.append(dose)
+    return doses
+
+
+def _salt(intervention: Intervention) -> np.uint64:
+    digest = xxhash.xxh3_64(
+        f"{intervention.operation.__name__} {intervention.space.site} {intervention.layers}".encode()
+    )
+    for tensors in intervention.tensors.values():
+        for tensor in tensors:
+            digest.update(raw_bytes(tensor))
+    return np.uint64(digest.intdigest())
+
+
+def _tags(doses: Float[np.ndarray, "token intervention 2"], salts: Sequence[np.uint64]) -> UInt64[np.ndarray, " token"]:
+    tags = np.zeros(len(doses), dtype=np.uint64)
+    for column, salt in enumerate(salts):
+        strength, item = np.ascontiguousarray(doses[:, column]).view(np.uint64).T
+        tags = np.where(np.isnan(doses[:, column, 0]), tags, _mix(_mix(_mix(tags ^ salt) ^ strength) ^ item))
+    return tags
+
+
+def _mix(x: UInt64[np.ndarray, " token"]) -> UInt64[np.ndarray, " token"]:
+    """Multiply and fold twice, so that every bit of the result depends on every bit of `x`."""
+    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        x = (x ^ (x >> np.uint64(32))) * np.uint64(multiplier)
+    return x ^ (x >> np.uint64(32))

@@ -1,0 +1,57 @@
+"""The block in which interventions are active."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from interp.anatomy import Point
+from interp.backends.base import Backend, Pass
+from interp.engine.engine import Engine
+from interp.errors import InterpError, InterpWarning
+from interp.steering.intervention import Intervention
+
+_BARE_CALL = (
+    "The model was called directly inside `model.intervene`, which steers only methods such as `model.generate`. "
+    "To steer a bare model, use `with intervention.hook(hf_model):`."
+)
+
+
+@contextmanager
+def intervening(engine: Engine, interventions: Sequence[Any]) -> Iterator[None]:
+    backend, before = engine.backend, engine.interventions
+    for each in interventions:
+        if not isinstance(each, Intervention):
+            raise InterpError(f"Expected an intervention, such as direction.add(4.0), but got a {type(each).__name__}.")
+        each.require_fits(backend.space, backend.anatomy.depth, backend.anatomy.width_at(each.space.site))
+        site, _ = backend.anatomy.locate(each.space.site, each.layers)
+        if site != each.space.site:
+            raise InterpError(f"Name the site of {each} from its block down: {site!r}.")
+        if backend.anatomy.width_at(site) is None:
+            each.require_fits(
+                backend.space, backend.anatomy.depth, _measure_width(backend, Point(site, each.layers[0]))
+            )
+
+    bare_calls, given = [], engine.usage.tokens_given
+
+    def guard(*_: Any) -> None:
+        if not backend.in_session:
+            bare_calls.append(True)
+            warnings.warn(_BARE_CALL, InterpWarning, stacklevel=2)
+
+    with backend.hf.get_input_embeddings().register_forward_pre_hook(guard):
+        engine.interventions = (*before, *interventions)
+        try:
+            yield
+        finally:
+            engine.interventions = before
+    if bare_calls and engine.usage.tokens_given == given:
+        raise InterpError(f"The intervention never fired. {_BARE_CALL}")
+
+
+def _measure_width(backend: Backend, point: Point) -> int:
+    with backend.session():
+        ids = torch.ones(1, 1, dtype=torch.long, device=backend.device)
+        return backend.run(Pass(ids, reads={point: torch.clone})).reads[point].shape[1]

@@ -1,0 +1,60 @@
+"""A chat that remembers what the model has already computed of it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from interp.text.chats import Message, as_chat
+
+
+class Dialogue(Sequence[Message]):
+    """An immutable chat. Use it wherever a chat goes; the model then computes only the tokens that are new.
+
+    `then` gives a longer dialogue and leaves this one as it is, so a side branch is just a dialogue that is not kept:
+
+        dialogue = model.generate([dialogue.then("user", question)])[0][0].dialogue
+        belief = model.score([dialogue.then("user", "Which is it?")], options)
+
+    State is matched to token ids, so a template that rewrites earlier turns costs time but never exactness. It lives
+    on the model's device for as long as the dialogue does.
+    """
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self._messages = tuple(dict(message) for message in as_chat(list(messages)))
+        self._parent: Dialogue | None = None
+        self._state: Any = None
+
+    def then(self, role: str, content: str) -> "Dialogue":
+        """This dialogue and one more message."""
+        longer = Dialogue([{"role": role, "content": content}])
+        longer._messages, longer._parent = self._messages + longer._messages, self
+        return longer
+
+    @property
+    def state(self) -> Any:
+        """The keys and values last computed for this dialogue, or for the nearest one that it grew from."""
+        return next((each._state for each in self._lineage() if each._state is not None), None)
+
+    def remember(self, state: Any) -> None:
+        """Its ancestors take the state too: it covers them, so a branch's work serves the dialogue that goes on."""
+        for each in self._lineage():
+            each._state = state
+
+    def forget(self) -> None:
+        """Free the cached state."""
+        self.remember(None)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._messages[index]
+        return [dict(message) for message in found] if isinstance(index, slice) else dict(found)
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{message['role']}: {message.get('content')}" for message in self._messages) or "Dialogue()"
+
+    def _lineage(self) -> Iterable["Dialogue"]:
+        each: Dialogue | None = self
+        while each is not None:
+            yield each
+            each = each._parent

@@ -1,0 +1,73 @@
+"""Fit several layers at once.
+
+A small fit spends its time in the interpreter, so threads make it slower, and a fresh process would take seconds to
+import torch. Forked workers start at once and share the activations. Like a PyTorch DataLoader's, they run on one
+thread and never touch a GPU. Where forking is not safe, layers are fitted one after another.
+"""
+
+import multiprocessing
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+import psutil
+import torch
+from threadpoolctl import threadpool_limits
+
+from interp import InterpError
+from probes.estimators.linear import LinearProbe
+from probes.sweeps.candidates import Candidate
+
+_WORTH_FORKING = 2**20  # values, over all layers
+_BYTES_PER_VALUE = 32  # a worker's copies of its layer, with room to spare
+
+_work: Any = None
+
+
+def workers_for(candidates: Sequence[Candidate], jobs: int | None) -> int:
+    if jobs is not None and jobs < 1:
+        raise InterpError(f"jobs must be at least 1, but is {jobs}.")
+    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    if not can_fork or not all(type(candidate.probe) is LinearProbe for candidate in candidates):
+        return 1
+    values = len(candidates[0].acts) * candidates[0].acts.width
+    if jobs is None and values * len(candidates) < _WORTH_FORKING:
+        return 1
+    fit_in_memory = psutil.virtual_memory().available // (_BYTES_PER_VALUE * values)
+    return max(1, min(len(candidates), jobs or min(len(os.sched_getaffinity(0)), fit_in_memory)))
+
+
+def in_parallel(work: Callable[[int], Any], count: int, workers: int, bar: Any) -> Iterator[Any]:
+    """`work(0)`, `work(1)` and so on, in order."""
+    if workers == 1:
+        for index in range(count):
+            yield work(index)
+            bar.update()
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (work,))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+            results = pool.map(_run, range(count))
+        for result in results:
+            yield result
+            bar.update()
+    except BrokenProcessPool:
+        raise InterpError("A worker of the sweep was killed, probably for lack of memory. Lower `jobs`.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(work: Callable[[int], Any]) -> None:
+    global _work
+    _work = work
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+
+
+def _run(index: int) -> Any:
+    return _work(index)

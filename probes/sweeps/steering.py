@@ -1,0 +1,134 @@
+"""Choose a layer and a strength to steer at: effect against damage, beside random directions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Float
+from matplotlib.axes import Axes
+
+from directions import Direction
+from interp import InterpError
+from interp.labels import as_column
+from interp.progress import progress_bar
+from probes.metrics.estimate import Bootstrap
+from probes.plots.steering import plot_steering
+
+NEUTRAL_TEXTS = (
+    "The train left the station a few minutes after nine and reached the coast before lunch.",
+    "Stir the flour into the melted butter, then add the milk a little at a time.",
+    "Most rivers carry more water in spring, when the snow in the hills begins to melt.",
+    "To change the password, open the settings page and choose the account tab.",
+    "The library closes early on Fridays, so books should be returned by four o'clock.",
+    "She put the letter in a drawer, switched off the lamp and went downstairs.",
+)
+"""Model-written sentences about nothing in particular, on which damage is measured unless others are given."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SteeringResult:
+    """What `steering_sweep` measured.
+
+    Attributes:
+        runs: One row for each layer, strength and direction (`fitted`, or `random N`): the `effect` with its interval,
+            the options' `mass`, and `kl`, the mean KL(plain || steered) per token of neutral text, in nats.
+        baseline: The mean probability of the target option without steering.
+    """
+
+    runs: pd.DataFrame
+    baseline: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The fitted direction's rows, with the range of the random directions' effects beside each."""
+        fitted = self.runs["direction"] == "fitted"
+        spread = self.runs[~fitted].groupby(["layer", "strength"])["effect"].agg(random_low="min", random_high="max")
+        return self.runs[fitted].drop(columns="direction").join(spread, on=["layer", "strength"]).reset_index(drop=True)
+
+    def best(self, max_kl: float = 0.1) -> pd.Series:
+        """The setting with the largest effect within a damage. It was chosen on these rows: confirm it on others."""
+        allowed = self.table[self.table["kl"] <= max_kl]
+        if allowed.empty:
+            raise InterpError(f"Every setting has a KL above {max_kl:g}. Try smaller strengths.")
+        return allowed.loc[allowed["effect"].idxmax()]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Effect against damage: a line for each layer, and a grey dot for each random run."""
+        return plot_steering(self.runs, ax)
+
+    def __repr__(self) -> str:
+        table = self.table.round(3).to_string(index=False)
+        return f"Without steering, the target has probability {self.baseline:.3f}.\n{table}"
+
+
+def steering_sweep(
+    model: Any,
+    direction: Direction,
+    inputs: Any,
+    options: Any,
+    *,
+    target: Any = 0,
+    strengths: Sequence[float] | np.ndarray = (-4, -2, -1, 1, 2, 4),
+    relative: bool = False,
+    tokens: Any = "all",
+    randoms: int = 3,
+    neutral: Any = NEUTRAL_TEXTS,
+    groups: Any = None,
+    seed: int = 0,
+    progress: bool = True,
+    **scoring: Any,
+) -> SteeringResult:
+    """Add the direction at each of its layers in turn, at each strength, and measure what it does and what it costs.
+
+    Args:
+        model: The model to steer.
+        direction: Narrow it with `.at(...)` first; each layer costs `len(strengths) * (1 + randoms)` scorings.
+        inputs: Rows that the direction was not fitted on.
+        options: As in `model.score`.
+        target: The index of the option that steering should favour, for all rows or for each. The effect is the mean
+            change in its probability, renormalised over the options.
+        strengths: As in `direction.add`.
+        relative: As in `direction.add`.
+        tokens: As in `direction.add`. Neutral text is always steered at every token.
+        randoms: How many random directions of the same length to run beside it.
+        neutral: Texts that steering should leave alone.
+        groups: Rows that are not independent.
+        seed: Seeds the random directions and the resamples.
+        progress: Show a bar on long work.
+        scoring: Passed to `model.score`, such as `prefill`.
+    """
+    plain = model.score(inputs, options, progress=False, **scoring)
+    targets = as_column(target if np.ndim(target) else [target] * len(plain), "target", len(plain))
+    for row, (index, each) in enumerate(zip(targets, plain.options, strict=True)):
+        if targets.dtype.kind not in "iu" or not 0 <= index < len(each):
+            raise InterpError(
+                f"the target must be the index of one of the {len(each)} options, but is {index}.", row=row
+            )
+    if not len(strengths):
+        raise InterpError("Give at least one strength.")
+
+    def chosen(scores: Any) -> Float[np.ndarray, " row"]:
+        return scores.probs.double().numpy()[np.arange(len(targets)), targets]
+
+    bootstrap, before = Bootstrap(len(plain), groups, seed=seed), chosen(plain)
+    reference = torch.cat(model.next_token_logprobs(neutral, "all"))
+    vectors = {"fitted": direction} | {f"random {n}": direction.random_like(seed * 1000 + n) for n in range(randoms)}
+    settings = list(product(direction.layers, strengths, vectors))
+    rows = []
+    with progress_bar(len(settings), "Steering", "run", enabled=progress) as bar:
+        for layer, strength, name in settings:
+            vector = vectors[name].at(layer)
+            with model.intervene(vector.add(strength, tokens=tokens, relative=relative)):
+                steered = model.score(inputs, options, **{**scoring, "warn_below": 0, "progress": False})
+            with model.intervene(vector.add(strength, relative=relative)):
+                damaged = torch.cat(model.next_token_logprobs(neutral, "all"))
+            effect = bootstrap.mean(chosen(steered) - before)
+            kl = float((reference.exp() * (reference - damaged)).nan_to_num(0).sum(-1).mean().clamp_min(0))
+            rows.append((layer, strength, name, effect.value, effect.low, effect.high, float(steered.mass.mean()), kl))
+            bar.update()
+    columns = ["layer", "strength", "direction", "effect", "low", "high", "mass", "kl"]
+    return SteeringResult(pd.DataFrame(rows, columns=columns), float(before.mean()))
