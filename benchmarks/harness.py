@@ -51,6 +51,11 @@ def in_own_process(module: str, *arguments: object, **environment: str) -> str:
     return result.stdout.strip().splitlines()[-1]
 
 
+def forget_peak() -> None:
+    """Start measuring peak memory afresh, so that loading a model does not hide what follows."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def peak_megabytes() -> float:
     """This process's highest resident memory, on Linux. Unlike `getrusage`, it is not inherited from the parent."""
     status = Path("/proc/self/status").read_text()

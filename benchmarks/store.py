@@ -4,7 +4,7 @@ import sys
 import tempfile
 import time
 
-from benchmarks.harness import DEVICE, MODEL, in_own_process, peak_megabytes, print_row, public_data
+from benchmarks.harness import DEVICE, MODEL, forget_peak, in_own_process, peak_megabytes, print_row, public_data
 
 
 def measure(rows: int) -> None:
@@ -13,6 +13,7 @@ def measure(rows: int) -> None:
     files = ("cities", "neg_cities", "larger_than")
     texts = [text for name in files for text in interp.read_table(public_data(f"truth/{name}.csv")).texts()][:rows]
     model = interp.load(MODEL, device=DEVICE)
+    forget_peak()
     with tempfile.TemporaryDirectory() as store:
         cells = []
         for _ in range(2):

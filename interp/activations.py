@@ -180,7 +180,8 @@ class Activations:
         """The tokens that were read in one row, each decoded. A character split over tokens goes to the last."""
         if self.row_texts is None:
             raise InterpError("These activations came from arrays, so their tokens are not known.")
-        return self.row_texts[index].tokens()
+        tokens = self.row_texts[index].tokens()
+        return tokens[: self.counts[index]] if self.ragged else tokens
 
     def text(self, index: int | np.integer) -> str:
         """The tokens that were read in one row, as text."""
@@ -189,6 +190,12 @@ class Activations:
     def layer(self, layers: Layers) -> "Activations":
         """One layer, or several, by the model's own numbers."""
         return replace(self, layers=choose_layers(layers, self.layers))
+
+    def first(self, fraction: float) -> "Activations":
+        """The first `fraction` of each ragged row's tokens, rounded up. Nothing is copied."""
+        if not self.ragged or not 0 < fraction <= 1:
+            raise InterpError(f"This takes ragged activations and a fraction above 0 and up to 1, but got {fraction}.")
+        return replace(self, counts=np.ceil(np.round(fraction * self.counts, 9)).astype(np.int64).clip(1))
 
     def pool(self, how: Literal["mean", "last"] | str) -> "Activations":
         """Reduce ragged rows to one vector each, reading a batch at a time."""

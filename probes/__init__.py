@@ -1,24 +1,56 @@
 """Probes, layer sweeps and metrics. No number comes without its interval."""
 
+from probes.confounds.conflict import audit
+from probes.confounds.result import Audit
+from probes.estimators.attention import AttentionProbe
 from probes.estimators.base import Probe
+from probes.estimators.contributions import Contributions
+from probes.estimators.covariance import CovarianceProbe
 from probes.estimators.linear import LinearProbe
+from probes.estimators.loading import load
+from probes.estimators.mean import MeanPoolProbe
+from probes.estimators.pooling import PoolingProbe
+from probes.metrics.calibration import CalibrationError, brier, ece
 from probes.metrics.estimate import Estimate
-from probes.metrics.ranking import auroc, auroc_by_layer
+from probes.metrics.paired import difference
+from probes.metrics.ranking import auroc, auroc_by_layer, recall_at_fpr, spearman
+from probes.metrics.recalibration import Calibrated, calibrate
+from probes.metrics.reliability_table import Reliability, reliability
+from probes.plots.curves import plot_layers
 from probes.sweeps.result import SweepResult
 from probes.sweeps.search import check_labels, sweep
 from probes.sweeps.steering import SteeringResult, steering_sweep
 from probes.sweeps.transfer_matrix import TransferResult, transfer
 
 __all__ = [
+    "AttentionProbe",
+    "Audit",
+    "Calibrated",
+    "CalibrationError",
+    "Contributions",
+    "CovarianceProbe",
     "Estimate",
     "LinearProbe",
+    "MeanPoolProbe",
+    "PoolingProbe",
     "Probe",
+    "Reliability",
     "SteeringResult",
     "SweepResult",
     "TransferResult",
+    "audit",
     "auroc",
     "auroc_by_layer",
+    "brier",
+    "calibrate",
     "check_labels",
+    "difference",
+    "ece",
+    "load",
+    "plot_layers",
+    "recall_at_fpr",
+    "reliability",
+    "spearman",
     "steering_sweep",
     "sweep",
     "transfer",

@@ -16,8 +16,10 @@ def main() -> None:
 
 @main.command()
 @capture_options
-@click.option("--pool", type=click.Choice(["last", "mean"]), help="How tokens become one vector.  [default: last]")
+@click.option("--pool", help="last, mean, attention or covariance; or several, to compare.  [default: last]")
 @click.option("--label", metavar="COLUMN", help="The column of labels.  [default: found by its name]")
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: by the labels]")
+@click.option("--confound", metavar="COLUMN", help="Audit whether the probe follows this column instead.")
 @click.option("--group", metavar="COLUMN", help="Rows that share a value are not independent.  [default: group]")
 @click.option("--records", metavar="FILE", help="Use an earlier run's records.jsonl and activations, with no model.")
 @click.option("--seed", type=int, help="Seeds folds, shuffles and resamples.  [default: 0]")

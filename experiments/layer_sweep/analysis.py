@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 import directions
 import interp
 import probes
 from experiments.layer_sweep.config import Config
-from experiments.layer_sweep.report import build_report
+from experiments.layer_sweep.confounding import Confounding, examine
+from experiments.layer_sweep.report import build_report, finding
 from experiments.runs import Report, RunFolder, make_config
 
 
@@ -21,6 +23,7 @@ class LayerSweep:
     """A finished sweep. In a notebook it shows its report."""
 
     sweep: probes.SweepResult
+    audit: probes.Audit | None
     summary: dict[str, Any]
     report: Report
     folder: Path
@@ -29,7 +32,8 @@ class LayerSweep:
         return self.report.html()
 
     def __repr__(self) -> str:
-        return f"{self.sweep!r}\nReport: {self.folder / 'report.html'}"
+        audit = "" if self.audit is None else f"\n{self.audit!r}"
+        return f"{self.sweep!r}{audit}\nReport: {self.folder / 'report.html'}"
 
 
 def analyze(out: str | os.PathLike[str]) -> LayerSweep:
@@ -41,48 +45,87 @@ def analyze(out: str | os.PathLike[str]) -> LayerSweep:
     labels = records.column("label")
     groups = records.groups("group") if "group" in records.columns else None
 
+    if acts.ragged and config.pool in ("last", "mean"):
+        acts = acts.pool(config.pool)
+
     sweep = probes.sweep(
-        acts, labels, groups, config.seed, folds=config.folds, shuffles=config.shuffles, resamples=config.resamples
+        acts,
+        labels,
+        groups,
+        config.seed,
+        poolings=config.pool.split(",") if acts.ragged else None,
+        task=config.task,
+        folds=config.folds,
+        shuffles=config.shuffles,
+        resamples=config.resamples,
     )
-    sweep.direction.save(folder.path / "direction.safetensors")
-    directions.mean_difference(acts, labels).save(folder.path / "mean_difference.safetensors")
+    pooled = acts.pool("last" if sweep.choice.pooling == "last" else "mean")
+    files = _save(sweep, pooled, folder)
+    confounding = None
+    if config.confound:
+        confound = records.column("confound")
+        confounding = examine(
+            config.confound, confound, sweep, pooled, folder, resamples=config.resamples, seed=config.seed
+        )
 
     rows = _scored_rows(sweep, records, acts)
-    summary = _summarise(sweep, header)
-    report = build_report(sweep, rows, header)
+    summary = _summarise(sweep, confounding, header)
+    report = build_report(sweep, confounding, rows, header, files)
     folder.write_table("layers", sweep.table)
     folder.write_table("rows", rows)
     folder.write_json("summary.json", summary)
     report.write(folder.path)
-    return LayerSweep(sweep, summary, report, folder.path)
+    return LayerSweep(sweep, confounding.audit if confounding else None, summary, report, folder.path)
+
+
+def _save(sweep: probes.SweepResult, pooled: interp.Activations, folder: RunFolder) -> dict[str, str]:
+    """Write the probe and the directions, and say what each file is."""
+    sweep.probe.save(folder.path / "probe.safetensors")
+    files = {"probe.safetensors": f"the probe at {sweep.choice}, fitted on all rows"}
+    linear = sweep.probe
+    if not isinstance(linear, probes.LinearProbe):  # a pooling probe is no direction; this is the nearest thing
+        linear = probes.LinearProbe(layer=sweep.best_layer, task=sweep.probe.task).fit(pooled, sweep.labels)
+    what = "the probe's weights" if linear is sweep.probe else "the weights of a linear probe on the mean token"
+    for number, direction in enumerate(linear.directions_.values()):
+        name = "direction.safetensors" if len(linear.coef_) == 1 else f"direction-{number}.safetensors"
+        direction.save(folder.path / name)
+        files[name] = f"{what} at layer {sweep.best_layer}, in raw coordinates; higher means {direction.sign}"
+    if linear.classes_ is not None and len(linear.classes_) == 2:
+        directions.mean_difference(pooled, sweep.labels).save(folder.path / "mean_difference.safetensors")
+        files["mean_difference.safetensors"] = "the difference of the class means, at every layer"
+    return files
 
 
 def _scored_rows(sweep: probes.SweepResult, records: interp.Table, acts: interp.Activations) -> pd.DataFrame:
-    """Each row with its held-out prediction, and `miss`, the probability that it left for the wrong labels."""
-    positive = 1 / (1 + np.exp(-sweep.scores.clip(-50, 50)))
-    classes = sweep.probe.classes_
+    """Each row with its held-out prediction and its `miss`: the probability left for other labels, or the error."""
+    scores, classes = sweep.scores, sweep.probe.classes_
+    if classes is None:
+        predicted, miss = scores, np.abs(scores - sweep.labels)
+    else:
+        probs = softmax(np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores, axis=1)
+        predicted, miss = classes[probs.argmax(1)], (probs * (sweep.labels[:, None] != classes)).sum(1)
+    texts = acts.texts or [str(text) for text in records.column("text")]
+    columns = {"place": records.column("place"), "text": texts, "label": sweep.labels, "predicted": predicted}
     return pd.DataFrame(
-        {
-            "place": records.column("place"),
-            "text": acts.texts or [str(text) for text in records.column("text")],
-            "label": sweep.labels,
-            "predicted": classes[(sweep.scores > 0).astype(int)],
-            "score": sweep.scores,
-            "miss": np.where(sweep.labels == classes[1], 1 - positive, positive),
-            "fold": sweep.folds,
-        }
+        {**columns, **({"score": scores} if scores.ndim == 1 else {}), "miss": miss, "fold": sweep.folds}
     )
 
 
-def _summarise(sweep: probes.SweepResult, header: dict[str, Any]) -> dict[str, Any]:
+def _summarise(sweep: probes.SweepResult, confounding: Confounding | None, header: dict[str, Any]) -> dict[str, Any]:
+    reasons = {} if sweep.metric == "auroc" else {"auroc": "The label is continuous; see spearman."}
+    if confounding and confounding.not_estimated:
+        reasons["factorial"] = confounding.not_estimated
     return {
-        "finding": sweep.finding,
+        "finding": finding(sweep, confounding),
         "rows": sweep.best.n,
         "groups": sweep.best.groups,
         "best_layer": sweep.best_layer,
-        sweep.metric: sweep.best,
+        "best_pooling": sweep.choice.pooling or header.get("read", header["config"])["pool"],
+        **{"auroc": None, sweep.metric: sweep.best},
         "fold_layers": sweep.fold_layers,
         "baselines": sweep.baselines,
         "margins": sweep.margins,
+        **({"audit": confounding} if confounding else {}),
+        "not_estimated": reasons,
         "notes": header.get("data", {}).get("notes", []) + sweep.notes,
     }

@@ -19,8 +19,17 @@ def collect(config: Config, out: str | os.PathLike[str], model: interp.Model | N
     columns = {"text": table.texts(config.text), "label": table.labels(config.label)}
     if group := config.group or next((name for name in table.columns if name.strip().lower() == "group"), None):
         columns["group"] = table.groups(group)
+    if config.confound:
+        columns["confound"] = table.labels(config.confound)
+        if (values := len(set(columns["confound"]))) > 2 or len(set(columns["label"])) > 2:
+            which = f"the confound {config.confound!r}" if values > 2 else "the label"
+            raise InterpError(f"The audit needs a label and a confound of two values each, but {which} has more.")
+        if values == 1:
+            raise InterpError(
+                f"The confound {config.confound!r} is the same in every row, so there is nothing to audit."
+            )
     with table.locating():
-        probes.check_labels(columns["label"], columns.get("group"), folds=config.folds)
+        probes.check_labels(columns["label"], columns.get("group"), folds=config.folds, task=config.task)
 
     folder, config = RunFolder(out), replace(config, model=model.name) if model else config
     with folder.collecting("sweep", config, columns), table.locating():
@@ -70,8 +79,8 @@ def _adopt(folder: RunFolder, source: Path, texts: list[Any]) -> None:
     if not (source / "activations.safetensors").exists():
         raise InterpError(f"There are no activations beside the records in {source}. Name a --model to capture them.")
     acts, config = interp.Activations.load(source), folder.header["config"]
-    defaults = CaptureConfig()
-    if fixed := [n for n in ("chat", "site", "tokens", "pool") if config[n] != getattr(defaults, n)]:
+    defaults, settled = CaptureConfig(), ("chat", "site", "tokens", *(() if acts.ragged else ("pool",)))
+    if fixed := [name for name in settled if config[name] != getattr(defaults, name)]:
         raise InterpError(f"--{fixed[0]} cannot change activations that are already captured. Name a --model.")
     if len(acts) != len(texts):
         raise InterpError(f"There are {len(texts)} records, but the activations beside them have {len(acts)} rows.")

@@ -31,11 +31,15 @@ class CaptureConfig(ModelConfig):
     tokens: str = "all"
     pool: str = "last"
 
+    POOLINGS: ClassVar[tuple[str, ...]] = ("last", "mean", "none")
+
+    def __post_init__(self) -> None:
+        if not set(self.pool.split(",")) <= set(self.POOLINGS):
+            raise InterpError(f"Unknown pooling {self.pool!r}. Choose among {', '.join(self.POOLINGS)}.")
+
     def capture_options(self) -> dict[str, Any]:
         """The arguments of `Model.capture`."""
-        if self.pool not in ("last", "mean", "none"):
-            raise InterpError(f"Unknown pooling {self.pool!r}. Use last, mean or none.")
-        pool = None if self.pool == "none" else self.pool
+        pool = self.pool if self.pool in ("last", "mean") else None
         return {
             "layers": _parse_layers(self.layers),
             "site": self.site,
@@ -50,6 +54,9 @@ class Config(CaptureConfig):
 
     Attributes:
         label: The label column, if that has an unusual name.
+        task: `classification`, `regression` or `auto`; see `probes.LinearProbe`.
+        confound: A column with two values that the probe may be following instead of the label.
+        pool: One pooling, or several to compare, such as `last,mean,attention,covariance`.
         group: A column whose equal values mark rows that are not independent. By default `group`, if there is one.
         records: The `records.jsonl` of an earlier run, in place of `data`. Unless a model is named, the activations
             beside it are used.
@@ -58,7 +65,11 @@ class Config(CaptureConfig):
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"quick": {}, "paper": {"shuffles": 20, "resamples": 10_000}}
 
+    POOLINGS: ClassVar[tuple[str, ...]] = ("last", "mean", "attention", "covariance")
+
     label: str | None = None
+    task: str = "auto"
+    confound: str | None = None
     group: str | None = None
     records: str | None = None
     seed: int = 0
@@ -67,10 +78,9 @@ class Config(CaptureConfig):
     resamples: int = 1000
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.data and self.records:
             raise InterpError("Give a data file or --records, not both.")
-        if self.pool == "none":
-            raise InterpError("A sweep needs a pooling: last or mean.")
         for name, least in {"seed": 0, "folds": 3, "shuffles": 1, "resamples": 20}.items():
             if not least <= getattr(self, name) < 2**32:
                 raise InterpError(f"The setting {name!r} must be from {least} to 2^32, but is {getattr(self, name)}.")

@@ -6,28 +6,48 @@ from typing import Any
 import pandas as pd
 
 import probes
+from experiments.layer_sweep.confounding import Confounding
 from experiments.runs import Check, Report
 
 _WORST_ROWS = 12
 _SHOWN_CHARACTERS = 400
 _FEW_GROUPS = 50
 _SHUFFLE_SLACK = 0.1
+_AUDIT_ROWS = {
+    "conflict": "The label where the two conflict (B over C)",
+    "adjusted": "The same, with the effect of length removed",
+    "agreement": "The label where they agree (A over D)",
+    "label_effect": "The label, with the confound held fixed",
+    "confound_effect": "The confound, with the label held fixed",
+}
 
 
-def build_report(sweep: probes.SweepResult, rows: pd.DataFrame, header: Mapping[str, Any]) -> Report:
+def finding(sweep: probes.SweepResult, confounding: Confounding | None) -> str:
+    if confounding is None:
+        return sweep.finding
+    return f"{sweep.finding} Audit against {confounding.column!r}: {confounding.audit.verdict}."
+
+
+def build_report(
+    sweep: probes.SweepResult,
+    confounding: Confounding | None,
+    rows: pd.DataFrame,
+    header: Mapping[str, Any],
+    files: Mapping[str, str],
+) -> Report:
     data, model = header.get("data", {}), header.get("model", {})
     report = Report(
         title=f"Layer sweep of {model.get('name', 'captured activations')} on {data.get('name', 'records')}",
-        finding=sweep.finding,
+        finding=finding(sweep, confounding),
         checks=_checks(sweep, data),
-        facts=_facts(sweep, header),
+        facts=_facts(sweep, header, files),
     )
     report.add_figure(
         "layers",
         "Where the label is represented",
         "Each point is cross-validated, and the band is its 95% interval. The peak of a curve flatters, so the "
         "figure in the finding scores each fold at a layer that was chosen without it: "
-        f"{', '.join(map(str, sweep.fold_layers))}. Layer N is the output of zero-based block N.",
+        f"{'; '.join(map(str, sweep.fold_choices))}. Layer N is the output of zero-based block N.",
         sweep.plot,
     )
     report.add_figure(
@@ -37,11 +57,14 @@ def build_report(sweep: probes.SweepResult, rows: pd.DataFrame, header: Mapping[
         sweep.plot_scores,
         size=(8.4, 3),
     )
+    if confounding:
+        _add_confounding(report, confounding)
+    miss = "the probability that it gave to other labels" if sweep.metric == "auroc" else "the absolute error"
     worst = rows.nlargest(_WORST_ROWS, "miss")[["place", "text", "label", "predicted", "miss"]]
     report.add_table(
         "The worst-classified rows",
-        "Look here for wrong labels, and for what the probe really follows. Miss is the probability that it gave "
-        "to other labels. Every row is in tables/rows.csv, in full.",
+        f"Look here for wrong labels, and for what the probe really follows. Miss is {miss}. Every row is in "
+        "tables/rows.csv, in full.",
         worst.assign(
             text=[
                 text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + " […]" for text in worst["text"]
@@ -49,6 +72,43 @@ def build_report(sweep: probes.SweepResult, rows: pd.DataFrame, header: Mapping[
         ),
     )
     return report
+
+
+def _add_confounding(report: Report, found: Confounding) -> None:
+    audit, name = found.audit, f"Not just {found.column!r}"
+    testable = audit.verdict != "not testable"
+    check = Check.that(name, audit.verdict == "follows the label", audit.reason)
+    report.checks.append(check if testable else Check(name, "not testable", audit.reason))
+    report.add_figure(
+        "cells",
+        f"The label against {found.column!r}",
+        "Held-out scores, with each cell's median and quartiles. The two variables conflict in B and C. A probe that "
+        "follows the label puts B above C; one that follows the confound puts C above B.",
+        audit.plot,
+        size=(8.4, 3),
+    )
+    if audit.null is not None:
+        rows = [(_AUDIT_ROWS[key], f"{e:.2f}", f"{e.n:,}") for key, e in audit.estimates.items() if e is not None]
+        report.add_table(
+            "The audit",
+            f"With shuffled labels, the first of these lies between {audit.null.low:.2f} and {audit.null.high:.2f} "
+            f"(p = {audit.null.p:.3f}).",
+            pd.DataFrame(rows, columns=["comparison", "AUROC", "rows"]),
+        )
+    if (layers := found.layers) is None:
+        report.checks.append(Check("Factorial directions", "not testable", str(found.not_estimated)))
+        return
+    cosines = layers["truth_meta_cosine"]
+    report.add_figure(
+        "factorial",
+        "Separating the two directions",
+        "Each direction's AUROC for the label on held-out conflict rows. w_mix contrasts the cells that agree, "
+        "as an ordinary probe mostly does. w_truth is the label's effect and w_meta the confound's, with all four "
+        "cells weighted equally; they come apart where the model represents the two apart. They are not orthogonal: "
+        f"their cosine runs from {cosines.min():.2f} to {cosines.max():.2f} over the layers. Each is saved beside "
+        "this report, under its name. The bands take the fitted directions as given.",
+        lambda ax: probes.plot_layers(layers, ax),
+    )
 
 
 def _checks(sweep: probes.SweepResult, data: Mapping[str, Any]) -> list[Check]:
@@ -80,7 +140,7 @@ def _beats(sweep: probes.SweepResult, baseline: str, what: str) -> Check:
     return Check.that(name, margin.low > 0 and sweep.best.low > sweep.chance, detail)
 
 
-def _facts(sweep: probes.SweepResult, header: Mapping[str, Any]) -> dict[str, Any]:
+def _facts(sweep: probes.SweepResult, header: Mapping[str, Any], files: Mapping[str, str]) -> dict[str, Any]:
     config, model, read = header["config"], header.get("model"), header.get("read")
     facts = {}
     if model:
@@ -92,10 +152,7 @@ def _facts(sweep: probes.SweepResult, header: Mapping[str, Any]) -> dict[str, An
     facts["Statistics"] = (
         f"{config['folds']} grouped, stratified folds; {config['resamples']:,} resamples; seed {config['seed']}"
     )
-    facts["Directions"] = (
-        f"direction.safetensors is the probe at layer {sweep.best_layer}, in raw coordinates; higher means "
-        f"{sweep.direction.sign}. mean_difference.safetensors has the difference of class means at every layer."
-    )
+    facts["Files"] = "\n".join(f"{name}: {what}." for name, what in files.items())
     if notes := header.get("data", {}).get("notes", []) + sweep.notes:
         facts["Notes"] = "\n".join(notes)
     facts["Versions"] = ", ".join(f"{name} {version}" for name, version in header.get("versions", {}).items())

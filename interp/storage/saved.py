@@ -32,7 +32,7 @@ def save_activations(acts: Activations, folder: PathLike) -> None:
         source, starts = Shards(shards), starts_of(acts.counts)
     tensors = {"starts": torch.tensor(starts.copy()), "counts": torch.tensor(acts.counts.copy())}
     if acts.row_texts is not None:  # as a tensor, since a safetensors header holds 100 MB at most
-        texts = json.dumps([[row.text, row.length, row.tokens()] for row in acts.row_texts])
+        texts = json.dumps([[row.text, row.length, acts.tokens(index)] for index, row in enumerate(acts.row_texts)])
         tensors["texts"] = torch.frombuffer(bytearray(texts.encode()), dtype=torch.uint8)
     names = [shard.file.path.resolve().relative_to(root).as_posix() for shard in source.shards]
     info = {"layers": acts.layers, "ragged": acts.ragged, "space": asdict(acts.space), "shards": names}

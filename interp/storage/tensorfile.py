@@ -30,7 +30,7 @@ def write_atomically(path: PathLike, content: bytes | str) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary path to write to. If the block succeeds, the file is flushed to disk and takes the place of `path`."""
+    """A temporary path to write to. If the block succeeds, the file is flushed to disk and replaces `path`."""
     target = Path(path)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:

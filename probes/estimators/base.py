@@ -1,6 +1,7 @@
 """What all probes share: choosing their layer, and turning scores into predictions."""
 
 from abc import ABC, abstractmethod
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,15 @@ from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from interp import Activations, InterpError, Space
 from interp.activations import as_activations
 from interp.space import describe_layers
+from interp.storage.tensorfile import Format, PathLike
 from probes.targets import Target, Task
+
+FORMAT = Format("probe", 1)
 
 
 class Probe(ClassifierMixin, BaseEstimator, ABC):
@@ -38,6 +43,21 @@ class Probe(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def decision_function(self, X: Any) -> Float[np.ndarray, "row ..."]:
         """The log-odds of the second of two classes; a logit for each of several; or the predicted number."""
+
+    @abstractmethod
+    def _tensors(self) -> dict[str, Tensor]:
+        """What was learned, to be saved."""
+
+    @abstractmethod
+    def _restore(self, tensors: dict[str, Tensor]) -> None: ...
+
+    def save(self, path: PathLike) -> None:
+        """Write a safetensors file that `probes.load` opens. The device that it was trained on is not kept."""
+        check_is_fitted(self)
+        parameters = {name: np.array(value).item() for name, value in self.get_params().items() if name != "device"}
+        classes = None if self.classes_ is None else self.classes_.tolist()
+        fitted = {"classes": classes, "layer": self.layer_, "space": asdict(self.space_), "width": self.n_features_in_}
+        FORMAT.write(path, self._tensors(), {"kind": type(self).__name__, "parameters": parameters, **fitted})
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "row class"]:
         scores = self.decision_function(X)
@@ -73,7 +93,7 @@ class Probe(ClassifierMixin, BaseEstimator, ABC):
         acts = acts if bare or self.layer is None else acts.layer(self.layer)
         target = Target.of(y, len(acts), self.task)
         self.classes_, self.space_, self.n_features_in_ = target.classes, acts.space, acts.width
-        self.layer_ = self.layer if bare else acts.layers[0]
+        self.layer_ = None if bare and self.layer is None else int(self.layer or 0 if bare else acts.layers[0])
         return acts, target
 
     def _own_layer(self, X: Any) -> Activations:

@@ -3,10 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from directions import Direction
 from interp import InterpError
@@ -63,7 +65,7 @@ class LinearProbe(Probe):
         )
         with blas_threads_for(z.size), config_context(assume_finite=True, skip_parameter_validation=True):
             solver.fit(z.astype(np.float64) if regression else z, target.values)
-            self.coef_ = np.atleast_2d(solver.coef_).astype(np.float64) / scale
+            self.coef_ = np.ascontiguousarray(np.atleast_2d(solver.coef_), dtype=np.float64) / scale
             self.intercept_ = np.atleast_1d(solver.intercept_) - self.coef_ @ mean
         return self
 
@@ -95,3 +97,9 @@ class LinearProbe(Probe):
         if others:
             raise AttributeError("A probe of several classes has a direction for each. Use directions_[label].")
         return first
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {"coef": torch.tensor(self.coef_), "intercept": torch.tensor(self.intercept_)}
+
+    def _restore(self, tensors: dict[str, Tensor]) -> None:
+        self.coef_, self.intercept_ = tensors["coef"].numpy(), tensors["intercept"].numpy()

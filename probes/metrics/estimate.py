@@ -58,6 +58,10 @@ def group_codes(groups: Any, rows: int) -> Int[np.ndarray, " row"]:
     return firsts.argsort().argsort()[codes]
 
 
+def weighted_mean(values: Float[np.ndarray, " row"]) -> Statistic:
+    return lambda weights: values @ weights / weights.sum(0)
+
+
 class Bootstrap:
     """Resamples whole groups with replacement, as weights on the rows, so that a statistic sorts its rows once."""
 
@@ -70,6 +74,11 @@ class Bootstrap:
         if resamples < 20:
             raise InterpError(f"An interval needs at least 20 resamples, but {resamples} were asked for.")
         self._resamples, self._seed = resamples, seed
+
+    @property
+    def tail(self) -> float:
+        """The share of resamples to leave out on each side: 2.5%, less for few groups, as Student's t would have it."""
+        return float(special.ndtr(np.sqrt(self.groups / (self.groups - 1)) * special.stdtrit(self.groups - 1, 0.025)))
 
     def weights(self) -> Iterator[Weights]:
         """The resamples, a block at a time. They are the same on every call."""
@@ -94,13 +103,12 @@ class Bootstrap:
         return [self.interval(value, replicates) for value, replicates in zip(*self.replicate(statistic), strict=True)]
 
     def mean(self, values: Float[np.ndarray, " row"]) -> Estimate:
-        return self.estimates(lambda weights: values @ weights / weights.sum(0))[0]
+        return self.estimates(weighted_mean(values))[0]
 
     def interval(self, value: float, replicates: Float[np.ndarray, " resample"]) -> Estimate:
-        """The expanded percentile interval (Hesterberg 2015), which widens for few groups as Student's t does."""
+        """The percentile interval, which always includes the value."""
         defined = replicates[~np.isnan(replicates)]
         if np.isnan(value) or len(defined) < len(replicates) / 2:
             raise InterpError("Too few groups hold each kind of row: the metric is undefined in most resamples.")
-        tail = special.ndtr(np.sqrt(self.groups / (self.groups - 1)) * special.stdtrit(self.groups - 1, 0.025))
-        low, high = np.quantile(defined, [tail, 1 - tail])
+        low, high = np.quantile(defined, [self.tail, 1 - self.tail])
         return Estimate(float(value), float(min(low, value)), float(max(high, value)), len(self.codes), self.groups)

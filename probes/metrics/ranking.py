@@ -1,11 +1,13 @@
 """Metrics of how well scores order rows."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from interp import InterpError, InterpWarning
 from interp.labels import as_binary, as_numbers
 from probes.metrics.estimate import Bootstrap, Estimate, Statistic, Weights
 
@@ -31,6 +33,47 @@ def auroc_by_layer(
     estimates = bootstrap.estimates(lambda weights: np.stack([statistic(weights) for statistic in statistics]))
     pairs = min(len(np.unique(bootstrap.codes[positive])), len(np.unique(bootstrap.codes[~positive])))
     return [widen_if_perfect(estimate, pairs) for estimate in estimates]
+
+
+def recall_at_fpr(
+    labels: Any, scores: Any, groups: Any = None, *, fpr: float = 0.01, resamples: int = 1000, seed: int = 0
+) -> Estimate:
+    """The share of positive rows caught by the lowest threshold that flags at most `fpr` of the negative ones.
+
+    Each resample chooses its own threshold, so the interval includes the uncertainty of that choice.
+    """
+    positive, _ = as_binary(labels, "labels")
+    statistic = weighted_recall(positive, as_numbers(scores, "scores", len(positive)), fpr)
+    bootstrap = Bootstrap(len(positive), groups, resamples=resamples, seed=seed)
+    if (negatives := int((~positive).sum())) * fpr < 1:
+        message = f"{negatives} negative rows cannot show a false-positive rate of {fpr:g}; this recall will flatter."
+        warnings.warn(message, InterpWarning, stacklevel=2)
+    return widen_if_perfect(bootstrap.estimates(statistic)[0], len(np.unique(bootstrap.codes[positive])))
+
+
+def spearman(x: Any, y: Any, groups: Any = None, *, resamples: int = 1000, seed: int = 0) -> Estimate:
+    """The correlation of two variables' ranks."""
+    x = as_numbers(x, "x")
+    y = as_numbers(y, "y", len(x))
+    if not np.ptp(x) or not np.ptp(y):
+        raise InterpError(f"Every value of {'y' if np.ptp(x) else 'x'} is the same, so there is no correlation.")
+    return Bootstrap(len(x), groups, resamples=resamples, seed=seed).estimates(weighted_spearman(x, y))[0]
+
+
+def weighted_recall(
+    positive: Bool[np.ndarray, " row"], scores: Float[np.ndarray, " row"], fpr: float = 0.01
+) -> Statistic:
+    if not 0 <= fpr < 1:
+        raise InterpError(f"The false-positive rate must be from 0 up to 1, but is {fpr}.")
+    negatives = np.flatnonzero(~positive)[np.argsort(-scores[~positive])]
+    flagged_with = np.searchsorted(-scores[negatives], -scores[positive], side="right")
+
+    def statistic(weights: Weights) -> Float[np.ndarray, " resample"]:
+        flagged, drawn = cumulative(weights[negatives]), weights[positive]
+        caught = flagged[flagged_with] / flagged[-1] <= fpr + 1e-12
+        return np.where(flagged[-1] > 0, (drawn * caught).sum(0) / drawn.sum(0), np.nan)
+
+    return statistic
 
 
 def weighted_auroc(positive: Bool[np.ndarray, " row"], scores: Float[np.ndarray, " row"]) -> Statistic:

@@ -12,30 +12,38 @@ from probes.plots.style import BASELINE_NAMES, GREY, METRIC_NAMES, axes, colour,
 _BASELINE_LINES = {"shuffled": (GREY, ":"), "length": ("#E69F00", "-."), "bag_of_words": ("#000000", "--")}
 
 
-def plot_layer_curves(
+def plot_layers(
     table: pd.DataFrame,
-    metric: str,
-    chance: float,
-    baselines: Mapping[str, Estimate],
-    best_layer: int,
     ax: Axes | None = None,
+    *,
+    chance: float = 0.5,
+    baselines: Mapping[str, Estimate] | None = None,
+    best: tuple[int, float] | None = None,
 ) -> Axes:
-    """One curve with its band for each combination of the table's columns before `layer`."""
-    ax = axes(ax, x="Layer", y=f"Cross-validated {METRIC_NAMES[metric]}")
+    """Curves with bands, from columns `layer`, a metric, `low` and `high`. Any columns before them name the curves."""
+    metric = table.columns[table.columns.get_loc("layer") + 1]
+    ax = axes(ax, x="Layer", y=f"Held-out {METRIC_NAMES.get(metric, metric)}")
     kinds = list(table.columns[: table.columns.get_loc("layer")])
-    for index, (name, part) in enumerate(table.groupby(kinds, sort=False) if kinds else [(("probe",), table)]):
+    for index, (name, part) in enumerate(
+        table.groupby(kinds, sort=False, dropna=False) if kinds else [(("probe",), table)]
+    ):
         part = part.sort_values("layer")
         ax.plot(
-            part["layer"], part[metric], marker="o", markersize=3, color=colour(index), label=literal(", ".join(name))
+            part["layer"],
+            part[metric],
+            marker="o",
+            markersize=3,
+            color=colour(index),
+            label=literal(", ".join(n for n in name if isinstance(n, str))),
         )
         if len(part) > 1:
             ax.fill_between(part["layer"], part["low"], part["high"], color=colour(index), alpha=0.16, linewidth=0)
         else:
             ax.vlines(part["layer"], part["low"], part["high"], color=colour(index))
-    top = table[table["layer"] == best_layer][metric].max()
-    ax.plot(best_layer, top, "o", markersize=10, fillstyle="none", color="black", label=f"best: layer {best_layer}")
+    if best is not None:
+        ax.plot(*best, "o", markersize=10, fillstyle="none", color="black", label=f"best: layer {best[0]}")
     ax.axhline(chance, color="#DDDDDD", linewidth=1, zorder=0)
-    for name, estimate in baselines.items():
+    for name, estimate in (baselines or {}).items():
         line, style = _BASELINE_LINES[name]
         ax.axhline(estimate.value, color=line, linestyle=style, linewidth=1.3, label=BASELINE_NAMES[name])
     ax.set_ylim(min(ax.get_ylim()[0], chance - 0.05), 1.02)

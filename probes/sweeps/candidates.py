@@ -1,48 +1,102 @@
-"""The alternatives that a sweep chooses among."""
+"""The alternatives that a sweep chooses among: token spans, poolings and layers."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 from sklearn.base import clone
 
-from interp import Activations
-from interp.activations import InMemory, as_activations
+from interp import Activations, InterpError
+from interp.activations import InMemory, as_activations, starts_of
+from probes.estimators.attention import AttentionProbe
 from probes.estimators.base import Probe
+from probes.estimators.covariance import CovarianceProbe
 from probes.estimators.linear import LinearProbe
+from probes.estimators.mean import MeanPoolProbe
+from probes.estimators.pooling import PoolingProbe
 from probes.sweeps.folds import FitAndScore
 from probes.targets import Target
 
 _SWEEP_TOLERANCE = 1e-3  # a third quicker than the default, and it moves an AUROC in the fourth decimal
 
+_POOLINGS: dict[str, Callable[[int], Probe]] = {
+    "last": lambda seed: LinearProbe(tol=_SWEEP_TOLERANCE),
+    "mean": lambda seed: MeanPoolProbe(seed=seed),
+    "attention": lambda seed: AttentionProbe(seed=seed),
+    "covariance": lambda seed: CovarianceProbe(seed=seed),
+}
+
+
+class Choice(NamedTuple):
+    """One alternative. `span` and `pooling` are `None` where the sweep was given no names for them."""
+
+    span: str | None
+    pooling: str | None
+    layer: int
+
+    def __str__(self) -> str:
+        return ", ".join([f"layer {self.layer}", *(name for name in (self.pooling, self.span) if name)])
+
 
 @dataclass(frozen=True)
 class Candidate:
-    """One probe on one layer."""
+    """One probe on one layer of one span."""
 
+    choice: Choice
     acts: Activations
     probe: Probe
-
-    @property
-    def layer(self) -> int:
-        return self.acts.layers[0]
-
-    @property
-    def key(self) -> int:
-        return self.layer
 
     def fit(self, target: Target, groups: Int[np.ndarray, " row"], acts: Activations | None = None) -> Probe:
         probe = clone(self.probe).set_params(task=target.task, layer=None)
         return probe.fit(self.acts if acts is None else acts, target.labels, groups=groups)
 
     def fitter(self, groups: Int[np.ndarray, " row"]) -> FitAndScore:
-        """Reads the layer once, and holds it only as long as the result lives."""
-        values = self.acts.values
-        acts = replace(self.acts, source=InMemory(values, self.acts.layers), starts=np.arange(len(values)))
+        """Reads the layer once, if it fits in memory, and holds it only as long as the result lives."""
+        acts = self.acts
+        if not isinstance(self.probe, PoolingProbe) or 16 * acts.width * acts.counts.sum() <= self.probe.memory:
+            acts = replace(acts, source=InMemory(acts.flat, acts.layers), starts=starts_of(acts.counts))
         return lambda target, train: self.fit(target[train], groups[train], acts[train]).decision_function(acts[~train])
 
 
-def list_candidates(acts: Any, probe: Probe | None) -> list[Candidate]:
-    acts = as_activations(acts)
-    return [Candidate(acts.layer(layer), probe or LinearProbe(tol=_SWEEP_TOLERANCE)) for layer in acts.layers]
+def list_candidates(acts: Any, probe: Probe | None, poolings: Any, seed: int) -> list[Candidate]:
+    """See `sweep` for the arguments."""
+    spans = (
+        {str(name): as_activations(each) for name, each in acts.items()}
+        if isinstance(acts, Mapping)
+        else {None: as_activations(acts)}
+    )
+    if len({len(each) for each in spans.values()}) != 1:
+        raise InterpError(
+            f"The spans must be of the same rows, but their numbers are {[len(each) for each in spans.values()]}."
+        )
+    if probe is not None and poolings is not None:
+        raise InterpError("Give `probe` or `poolings`, not both. `poolings` can map names to probes of your own.")
+    named = None if poolings is None else _named(poolings, seed)
+    candidates = []
+    for span, rows in spans.items():
+        if named and not rows.ragged and not isinstance(poolings, Mapping):
+            raise InterpError("These activations are pooled already. To compare poolings, capture with pool=None.")
+        default: Mapping[Any, Probe] = (
+            {"mean": _POOLINGS["mean"](seed)} if rows.ragged else {None: _POOLINGS["last"](seed)}
+        )
+        for pooling, each in (named or (default if probe is None else {None: probe})).items():
+            read = rows.pool("last") if pooling == "last" else rows
+            if read.ragged and not isinstance(each, PoolingProbe):
+                raise InterpError(
+                    f"A {type(each).__name__} needs pooled activations. Use acts.pool('mean') or a pooling probe."
+                )
+            candidates += [Candidate(Choice(span, pooling, layer), read.layer(layer), each) for layer in read.layers]
+    return candidates
+
+
+def _named(poolings: str | Sequence[str] | Mapping[str, Probe], seed: int) -> Mapping[str, Probe]:
+    if isinstance(poolings, Mapping) and poolings:
+        return poolings
+    names = [poolings] if isinstance(poolings, str) else list(poolings)
+    if not names or not all(isinstance(name, str) and name in _POOLINGS for name in names):
+        raise InterpError(
+            f"Unknown poolings {poolings!r}. Choose among {', '.join(_POOLINGS)}, or map names to probes."
+        )
+    return {name: _POOLINGS[name](seed) for name in names}

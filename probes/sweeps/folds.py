@@ -30,7 +30,7 @@ def merge_repeats(groups: Int[np.ndarray, " row"], texts: Sequence[object]) -> I
 def assign_folds(target: Target, groups: Int[np.ndarray, " row"], folds: int, seed: int) -> Int[np.ndarray, " row"]:
     """Each row's fold. No group is split, and every fold gets its share of each class as nearly as that allows."""
     if folds < 3:
-        raise InterpError(f"Choosing a layer without the test rows takes at least 3 folds, but {folds} were asked for.")
+        raise InterpError(f"Cross-validation takes at least 3 folds here, but {folds} were asked for.")
     require_enough_groups(target, groups, folds)
     if groups.max() + 1 == len(groups):  # the same idea, and far quicker
         splits = StratifiedKFold(folds, shuffle=True, random_state=seed).split(groups, target.strata)

@@ -1,7 +1,6 @@
 """What a sweep found."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,12 @@ from matplotlib.axes import Axes
 
 from directions import Direction
 from probes.estimators.base import Probe
+from probes.estimators.linear import LinearProbe
 from probes.metrics.estimate import Estimate
-from probes.plots.curves import plot_layer_curves
+from probes.plots.curves import plot_layers
 from probes.plots.scores import plot_scores
 from probes.plots.style import BASELINE_NAMES, METRIC_NAMES
+from probes.sweeps.candidates import Choice
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,21 +23,21 @@ class SweepResult:
 
     Attributes:
         best: The metric on rows that neither fitted the probe nor chose its layer. Quote this one.
-        best_layer: The layer with the highest cross-validated metric over all rows.
-        curve: The cross-validated metric of each layer.
+        choice: The span, pooling and layer with the highest cross-validated metric over all rows.
+        curve: The cross-validated metric of every alternative.
         baselines: `shuffled` labels at the best layer; and `length` and `bag_of_words`, on the same folds.
         margins: `best` minus each of the last two, resampled together.
-        probe: The probe at `best_layer`, fitted on all rows.
+        probe: The probe of `choice`, fitted on all rows.
         scores: The held-out score of each row, from which `best` is computed.
         groups: Each row's independent unit, numbered.
         folds: Each row's fold.
-        fold_layers: The layer that each fold was scored at. If they scatter, many layers are about as good.
+        fold_choices: What each fold was scored with. If they scatter, many alternatives are about as good.
         notes: What the sweep decided or could not do.
     """
 
     best: Estimate
-    best_layer: int
-    curve: dict[Any, Estimate]
+    choice: Choice
+    curve: dict[Choice, Estimate]
     baselines: dict[str, Estimate]
     margins: dict[str, Estimate]
     probe: Probe
@@ -44,20 +45,30 @@ class SweepResult:
     labels: Shaped[np.ndarray, " row"]
     groups: Int[np.ndarray, " row"]
     folds: Int[np.ndarray, " row"]
-    fold_layers: list[int]
+    fold_choices: list[Choice]
     metric: str
     chance: float
     notes: list[str]
 
     @property
+    def best_layer(self) -> int:
+        return self.choice.layer
+
+    @property
+    def fold_layers(self) -> list[int]:
+        return [choice.layer for choice in self.fold_choices]
+
+    @property
     def table(self) -> pd.DataFrame:
-        """One row per layer: `layer`, the metric, `low` and `high`."""
-        rows = [{"layer": key, self.metric: e.value, "low": e.low, "high": e.high} for key, e in self.curve.items()]
-        return pd.DataFrame(rows)
+        """One row per alternative: its `span` and `pooling` if named, `layer`, the metric, `low` and `high`."""
+        rows = [(*choice, e.value, e.low, e.high) for choice, e in self.curve.items()]
+        return pd.DataFrame(rows, columns=[*Choice._fields, self.metric, "low", "high"]).dropna(axis=1, how="all")
 
     @property
     def direction(self) -> Direction:
         """The linear probe's direction at the best layer."""
+        if not isinstance(self.probe, LinearProbe):
+            raise AttributeError(f"The best probe is a {type(self.probe).__name__}, which is not one direction.")
         return self.probe.direction_
 
     @property
@@ -66,7 +77,7 @@ class SweepResult:
         figure = f"{METRIC_NAMES[self.metric]} {self.best:.2f} on held-out rows, where chance is {self.chance:g}"
         if self.best.low <= self.chance:
             return f"No layer shows the label reliably: {figure}. That may mean no signal, or too few rows to find it."
-        found = f"The label can be read from the activations, best at layer {self.best_layer}: {figure}."
+        found = f"The label can be read from the activations, best at {self.choice}: {figure}."
         if not self.margins:
             return found
         rival = min(self.margins, key=lambda name: self.margins[name].low)
@@ -77,7 +88,8 @@ class SweepResult:
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The metric by layer with its 95% band, beside the baselines."""
-        return plot_layer_curves(self.table, self.metric, self.chance, self.baselines, self.best_layer, ax)
+        best = (self.best_layer, self.curve[self.choice].value)
+        return plot_layers(self.table, ax, chance=self.chance, baselines=self.baselines, best=best)
 
     def plot_scores(self, ax: Axes | None = None) -> Axes:
         """How the held-out scores are distributed for each label."""

@@ -26,6 +26,7 @@ def sweep(
     seed: int = 0,
     *,
     probe: Probe | None = None,
+    poolings: Any = None,
     task: Task = "auto",
     texts: Sequence[str] | Any = None,
     folds: int = 5,
@@ -36,16 +37,19 @@ def sweep(
 ) -> SweepResult:
     """Cross-validate a probe at every layer, beside baselines that need no model.
 
-    The peak of a noisy curve flatters. So for the headline figure, `best`, each fold is scored at the layer that a
-    cross-validation of the other folds chose.
+    The peak of a noisy curve flatters. So for the headline figure, `best`, each fold is scored at the layer, pooling
+    and span that a cross-validation of the other folds chose.
 
     Args:
-        acts: Activations, or an array `[row, layer, d]`.
-        labels: One for each row.
+        acts: Activations, or an array `[row, layer, d]`; or several of them by name, to compare spans of tokens.
+        labels: One for each row. The metric is AUROC for two classes, its mean over classes for several, and
+            Spearman's rho for a continuous label.
         groups: Rows that are not independent share a group, and are split and resampled together. Rows with the
             same text are always grouped.
         seed: Seeds the folds, the shuffles and the resamples.
-        probe: The probe to clone for each fit; a `LinearProbe` by default.
+        probe: The probe to clone for each fit; by default a `LinearProbe`, or for ragged rows a `MeanPoolProbe`.
+        poolings: Poolings of ragged rows to compare: some of `"last"`, `"mean"`, `"attention"` and `"covariance"`,
+            or probes of your own by name.
         task: See `LinearProbe`.
         texts: Each row's text for the baselines, if the activations do not know it.
         folds: The number of folds.
@@ -54,7 +58,7 @@ def sweep(
         jobs: How many layers to fit at once, on Linux. By default as many as cores and memory allow.
         progress: Show a bar on long work.
     """
-    candidates = list_candidates(acts, probe)
+    candidates = list_candidates(acts, probe, poolings, seed)
     rows = candidates[0].acts
     target = Target.of(labels, len(rows), probe.task if probe is not None and task == "auto" else task)
     texts = rows.texts if texts is None else list(texts)
@@ -73,7 +77,7 @@ def sweep(
         return out_of_fold(fit_and_score, target, fold), inner
 
     workers = workers_for(candidates, jobs)
-    with progress_bar(len(candidates), "Probing", "layer", enabled=progress) as bar:
+    with progress_bar(len(candidates), "Probing", "probe", enabled=progress) as bar:
         scores, merits = zip(*in_parallel(cross_validate, len(candidates), workers, bar), strict=True)
     curve = intervals.of([target.statistic(each) for each in scores])
     winner = _best(np.array([estimate.value for estimate in curve]))
@@ -85,8 +89,8 @@ def sweep(
     null = _shuffled(candidates[winner], target, units, folds, shuffles, seed)
     return SweepResult(
         best=intervals.of([best])[0],
-        best_layer=candidates[winner].layer,
-        curve=dict(zip([candidate.key for candidate in candidates], curve, strict=True)),
+        choice=candidates[winner].choice,
+        curve=dict(zip([candidate.choice for candidate in candidates], curve, strict=True)),
         baselines=dict(zip(["shuffled", *surface], intervals.of([null, *surface.values()]), strict=True)),
         margins={name: intervals.of_difference(best, statistic) for name, statistic in surface.items()},
         probe=candidates[winner].fit(target, units),
@@ -94,7 +98,7 @@ def sweep(
         labels=target.labels,
         groups=units,
         folds=fold,
-        fold_layers=[candidates[choice].layer for choice in choices],
+        fold_choices=[candidates[index].choice for index in choices],
         metric=target.metric,
         chance=target.chance,
         notes=_notes(given, units, texts is not None and any(texts)),

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import directions
 import interp
+import probes
 from experiments import layer_sweep
 from experiments.cli import main
 
@@ -140,3 +141,37 @@ def test_the_demo_finds_truth_in_the_middle_layers(smol, tmp_path):
     result = layer_sweep.run(layer_sweep.Config(layers="0,12"), tmp_path, smol)
     assert result.sweep.best_layer == 12
     assert result.sweep.margins["bag_of_words"].low > 0.2
+
+
+def test_a_confound_adds_the_audit_and_the_factorial_directions(sweep, tmp_path):
+    result, run = sweep("--confound", "other"), tmp_path / "run"
+    audit = json.loads((run / "summary.json").read_text())["audit"]
+    assert (audit["verdict"], audit["cells"]) == ("follows the label", dict.fromkeys("ABCD", 10))
+    assert "follows the label" in result.stdout
+    w_mix, w_truth, w_meta = (directions.load(run / f"w_{name}.safetensors") for name in ("mix", "truth", "meta"))
+    assert (w_truth + w_meta - w_mix).norm().max() < 1e-4
+    assert pd.read_csv(run / "tables" / "factorial.csv").query("direction == 'w_truth'")["auroc"].min() > 0.9
+    assert (run / "report.html").read_text().count("data:image/png") == 4
+
+
+def test_a_confound_that_never_conflicts_is_not_testable(sweep, tmp_path):
+    assert sweep("--confound", "label", "--layers", "1").exit_code == 0
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    assert summary["audit"]["verdict"] == "not testable"
+    assert "Cell B" in summary["not_estimated"]["factorial"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "metric", "file"),
+    [
+        (["--label", "pair", "--task", "regression"], "spearman", "direction"),
+        (["--label", "third"], "auroc", "direction-2"),
+        (["--pool", "last,attention"], "auroc", "direction"),
+    ],
+)
+def test_other_labels_and_poolings_from_the_command(sweep, data, tmp_path, flags, metric, file):
+    pd.read_csv(data).assign(third=[("a", "b", "c")[n % 3] for n in range(40)]).to_csv(data, index=False)
+    assert sweep("--layers", "1", *flags).exit_code == 0
+    assert json.loads((tmp_path / "run" / "summary.json").read_text())[metric]["high"] > 0
+    assert directions.load(tmp_path / "run" / f"{file}.safetensors").layers == (1,)
+    assert probes.load(tmp_path / "run" / "probe.safetensors").layer_ == 1

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.special import softmax
+from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, PredefinedSplit, cross_val_predict
@@ -10,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import interp
 import probes
+from tests.probes.planted import ragged
 
 QUICK = {"shuffles": 1, "resamples": 200}
 
@@ -128,3 +131,36 @@ def test_on_real_statements_it_agrees_with_a_plain_pipeline(smol, public_data):
         scores = plain(np.asarray(acts.layer(layer)), cities["label"], groups=cities["city"], cv=GroupKFold())
         assert found[layer] == pytest.approx(roc_auc_score(cities["label"], scores), abs=0.02)
     assert found[0] < 0.6 < 0.93 < found[11]
+
+
+def test_it_chooses_among_spans_and_poolings():
+    acts, labels = ragged("correlation", rows=200, width=8)
+    spans = {"start": acts.first(0.02), "all": acts}
+    poolings = {"last": probes.LinearProbe(), "covariance": probes.CovarianceProbe(8, max_epochs=30)}
+    r = probes.sweep(spans, labels, poolings=poolings, folds=3, **QUICK)
+    assert list(r.table.columns) == ["span", "pooling", "layer", "auroc", "low", "high"]
+    assert {r.choice, *r.fold_choices} == {("all", "covariance", 0)}
+    assert r.best.value > 0.9 > 0.8 > r.table["auroc"].nlargest(2).iloc[1]
+    assert len(r.plot(Figure().subplots()).collections) == 4
+    with pytest.raises(interp.InterpError, match="pooled already"):
+        probes.sweep(acts.pool("mean"), labels, poolings=["attention"])
+
+
+def test_several_classes_are_scored_by_mean_auroc():
+    x, _ = planted(strengths=(0, 0))
+    labels = np.arange(160) % 3
+    x[np.arange(160), 1, labels] += 2
+    r = probes.sweep(x, np.array(["a", "b", "c"])[labels], **QUICK)
+    assert (r.best_layer, list(r.probe.directions_)) == (1, ["a", "b", "c"])
+    assert r.best.value == pytest.approx(roc_auc_score(labels, softmax(r.scores, axis=1), multi_class="ovr"))
+    assert r.best.low > 0.85
+
+
+def test_a_continuous_label_is_scored_by_rank_correlation():
+    x, _ = planted(strengths=(0, 0))
+    labels = np.exp(x[:, 1, 3] / 2)
+    r = probes.sweep(x, labels, **QUICK)
+    assert (r.best_layer, r.metric, r.direction.vectors.argmax()) == (1, "spearman", 3)
+    assert r.best.value == pytest.approx(spearmanr(labels, r.scores).statistic)
+    assert r.best.low > 0.95
+    assert not r.curve[None, None, 0].excludes(0)

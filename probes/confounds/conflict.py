@@ -1,0 +1,138 @@
+"""A probe that scores well may follow something that merely goes with its label. Only rows where they part can tell."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from directions.decomposition import CELLS, cell_of
+from interp.labels import as_binary, as_numbers
+from probes.confounds.controls import adjusted_auroc, covariate_matrix, separable, shuffle_null
+from probes.confounds.result import Audit
+from probes.metrics.estimate import FEWEST_GROUPS, Bootstrap, Estimate, Statistic, group_codes
+from probes.metrics.ranking import weighted_auroc, widen_if_perfect
+
+A, B, C, D = range(4)
+
+ALPHA = 0.01
+"""A claim needs a shuffle p-value below this, as well as an interval that leaves out 0.5."""
+
+
+def audit(
+    scores: Any,
+    label: Any,
+    confound: Any,
+    groups: Any = None,
+    *,
+    covariates: Any = None,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> Audit:
+    """Say whether a probe follows its label or a suspected confound, from the rows where the two conflict.
+
+    Args:
+        scores: Any probe's scores, on rows that it was not fitted on. Higher means the label.
+        label: What the probe is meant to read; two values.
+        confound: What it may read instead; two values, coded so that its 1 goes with the label's 1.
+        groups: Rows that are not independent.
+        covariates: Further variables to remove from the scores, such as length: a column, or several by name.
+        resamples: The number of resamples, and of shuffles.
+        seed: Seeds both.
+    """
+    scores = as_numbers(scores, "scores")
+    cells = cell_of(
+        *(as_binary(v, name, len(scores), need_both=False)[0] for v, name in ((label, "label"), (confound, "confound")))
+    )
+    codes = group_codes(groups, len(scores))
+    others = None if covariates is None else covariate_matrix(covariates, len(scores))
+    units = [len(np.unique(codes[cells == cell])) for cell in (A, B, C, D)]
+    result = Audit(
+        "not testable", "", dict(zip(CELLS, np.bincount(cells, minlength=4).tolist(), strict=True)), scores, cells
+    )
+    if scarce := [(name, count) for name, count in zip("BC", units[B : C + 1], strict=True) if count < FEWEST_GROUPS]:
+        unit = "rows" if groups is None else "groups"
+        found = " and ".join(
+            f"cell {n} (label {CELLS[n][0]}, confound {CELLS[n][1]}) has {count}" for n, count in scarce
+        )
+        reason = f"Only rows where the two conflict can tell. That takes {FEWEST_GROUPS} {unit} each way, but {found}."
+        return replace(result, reason=f"{reason} Collect more such rows.")
+
+    bootstrap = Bootstrap(len(scores), codes, resamples=resamples, seed=seed)
+
+    def estimate(*pairs: tuple[int, int], statistic: Statistic | None = None) -> Estimate | None:
+        """The mean AUROC over those pairs of cells that are large enough, with the n of their rows alone."""
+        pairs = tuple(pair for pair in pairs if min(units[cell] for cell in pair) >= FEWEST_GROUPS)
+        if not pairs:
+            return None
+        each = [statistic] if statistic else [_cell_over_cell(scores, cells, *pair) for pair in pairs]
+        used = np.isin(cells, pairs)
+        (found,) = bootstrap.estimates(lambda weights: np.mean([one(weights) for one in each], axis=0))
+        fewest = sum(min(units[cell] for cell in pair) for pair in pairs)
+        return replace(widen_if_perfect(found, fewest), n=int(used.sum()), groups=len(np.unique(codes[used])))
+
+    conflicting = (cells == B) | (cells == C)
+    adjustable = others is not None and separable(others, cells)
+    result = replace(
+        result,
+        conflict=estimate((B, C)),
+        adjusted=estimate((B, C), statistic=adjusted_auroc(scores, others, cells, B, C))
+        if others is not None and adjustable
+        else None,
+        null=shuffle_null(cells[conflicting] == B, scores[conflicting], codes[conflicting], max(resamples, 1000), seed),
+        agreement=estimate((A, D)),
+        label_effect=estimate((A, C), (B, D)),
+        confound_effect=estimate((A, B), (C, D)),
+    )
+    verdict, reason = _verdict(result)
+    if others is not None and not adjustable:
+        reason += " The covariates do not vary within the cells, so they could not be removed."
+    return replace(result, verdict=verdict, reason=reason)
+
+
+def _cell_over_cell(
+    scores: Float[np.ndarray, " row"], cells: Int[np.ndarray, " row"], high: int, low: int
+) -> Statistic:
+    rows = (cells == high) | (cells == low)
+    statistic = weighted_auroc(cells[rows] == high, scores[rows])
+    return lambda weights: statistic(weights[rows])
+
+
+def _side(estimate: Estimate | None) -> int | None:
+    """1 if clearly above chance, -1 if clearly below, 0 if neither."""
+    return None if estimate is None else (estimate.low > 0.5) - (estimate.high < 0.5)
+
+
+def _verdict(found: Audit) -> tuple[str, str]:
+    assert found.conflict is not None
+    assert found.null is not None
+    side = _side(found.conflict) if found.null.p < ALPHA else 0
+    label, confound = _side(found.label_effect), _side(found.confound_effect)
+    figure = f"Where they conflict, its AUROC for the label is {found.conflict:.2f} on {found.conflict.n:,} rows"
+    if side == 1 and confound == -1 and _side(found.agreement) == -1:
+        return "follows the confound", (
+            f"It follows the confound reversed: even where the two agree, its AUROC is {found.agreement:.2f}. "
+            "Code the confound the other way round and audit again."
+        )
+    if side and found.adjusted is not None and _side(found.adjusted) != side:
+        return (
+            "follows the covariates",
+            f"{figure}, but {found.adjusted:.2f} without the covariates, which may explain it.",
+        )
+    if side == 1 and label in (1, None):
+        also = f" It also moves with the confound ({found.confound_effect:.2f} at a fixed label)." if confound else ""
+        return "follows the label", f"{figure}: it sides with the label.{also}"
+    if side == -1 and confound in (1, None):
+        also = f" It also moves with the label ({found.label_effect:.2f} at a fixed confound)." if label == 1 else ""
+        return "follows the confound", f"{figure}: it sides with the confound.{also}"
+    if not side and label == confound == 1:
+        return "follows both", (
+            f"{figure}, so neither clearly wins. With the other held fixed, it has {found.label_effect:.2f} for the "
+            f"label and {found.confound_effect:.2f} for the confound."
+        )
+    why = (
+        "the other cells do not bear that out"
+        if side
+        else f"shuffled labels come as far from 0.5 with p = {found.null.p:.2f}"
+    )
+    return "inconclusive", f"{figure}, and {why}. These rows do not show it following either."

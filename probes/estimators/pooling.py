@@ -1,0 +1,202 @@
+"""What the pooling probes share.
+
+Each is a weighted average over tokens, with one set of weights for each of its heads:
+
+    logit = bias + sum over heads h and tokens t of softmax_t(salience[t, h]) * value[t, h]
+
+Salience and value depend on token t alone. So a token's term is its exact contribution, and running sums give the
+score of every prefix.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from einops import einsum, rearrange
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp import Activations, InterpError
+from probes.estimators.base import Probe
+from probes.estimators.contributions import Contributions, RowContributions
+from probes.estimators.scaling import TokenScaler
+from probes.estimators.tokens import TokenFeed
+from probes.estimators.training import hold_out, row_losses, train
+from probes.metrics.estimate import group_codes
+from probes.targets import Target, Task
+
+Weights = Mapping[str, Tensor]
+Terms = tuple[Float[Tensor, "token head"], Float[Tensor, "token head output"]]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)  # it writes the explicit __init__ that scikit-learn reads
+class PoolingProbe(Probe):
+    """A probe on ragged activations that learns how to pool them.
+
+    Args:
+        layer: The layer to read, if the activations have several.
+        task: See `LinearProbe`.
+        learning_rate: AdamW's. By default 0.064 / sqrt(width), which is 1e-3 at width 4,096. The readout's is up
+            to five times that, the more so the more that averaging shrinks the rows.
+        weight_decay: AdamW's.
+        batch_size: Rows per step.
+        max_epochs: The most passes over the rows.
+        patience: Stop after this many checks of the held-out loss without progress. A check follows each epoch.
+        validation_fraction: The share of groups held out for that.
+        seed: Seeds the split, the first weights and the order of rows.
+        device: Where to compute. By default CUDA or MPS, if there.
+        memory: About the most bytes of activations to hold. A layer that needs more is streamed from its store.
+
+    Attributes:
+        weights_: The learned tensors. They apply to standardised tokens.
+        scaler_: The standardisation, fitted on the training rows.
+        history_: The held-out loss at each check.
+    """
+
+    _LINEAR_IN_TOKENS: ClassVar[bool] = False
+
+    layer: Any = None
+    task: Task = "auto"
+    learning_rate: float | None = None
+    weight_decay: float = 0.01
+    batch_size: int = 32
+    max_epochs: int = 200
+    patience: int = 10
+    validation_fraction: float = 0.1
+    seed: int = 0
+    device: str | None = None
+    memory: int = 2**31
+
+    @abstractmethod
+    def _first_weights(self, width: int, outputs: int, generator: torch.Generator) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def _terms(self, weights: Weights, z: Float[Tensor, "token d"]) -> Terms:
+        """Each standardised token's salience and value."""
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` keeps rows that are not independent on one side of the early-stopping split."""
+        self._require_sound_settings()
+        acts, target = self._begin_fit(X, y)
+        rng, device = np.random.default_rng(self.seed), self._device()
+        split = hold_out(target, group_codes(groups, len(acts)), self.validation_fraction, rng)
+        self.scaler_ = TokenScaler.fit(acts[split[0]], rng)
+        feed = TokenFeed(acts, self.scaler_, device, self.memory, averaged=self._LINEAR_IN_TOKENS)
+        labels, bias, unit = _training_labels(target, split[0])
+        first = self._first_weights(acts.width, len(bias), torch.Generator().manual_seed(int(self.seed)))
+        weights = {
+            name: weight.to(device, torch.float32).requires_grad_() for name, weight in {**first, "bias": bias}.items()
+        }
+        labels = labels.to(device)
+
+        def losses(rows: np.ndarray) -> Iterator[Tensor]:
+            for part, z, counts in feed.parts(rows):
+                logits = _pooled(*self._terms(weights, z), counts).sum(1) + weights["bias"]
+                yield row_losses(logits, labels[part]).sum()
+
+        # Averaging shrinks the readout's input. Unless the readout learns that much faster, the pooling's own
+        # weights make up the difference, by picking out extreme tokens, and overfit.
+        rate, spread = (
+            self.learning_rate or 0.064 / acts.width**0.5,
+            feed.spread_of_means(rng.permutation(split[0])[:64]),
+        )
+        rates = [
+            {"params": [w], "lr": rate / max(spread, 0.2) if name == "readout" else rate} for name, w in weights.items()
+        ]
+        optimiser = torch.optim.AdamW(rates, weight_decay=self.weight_decay)
+        limits = {
+            "batch_size": int(self.batch_size),
+            "max_epochs": int(self.max_epochs),
+            "patience": int(self.patience),
+        }
+        with torch.enable_grad():
+            self.weights_, self.history_ = train(weights, losses, split, optimiser, rng, **limits)
+        self.weights_["unit"] = torch.tensor(unit)
+        if target.classes is None:
+            self.weights_["bias"] = self.weights_["bias"] * unit + target.values[split[0]].mean()
+        return self
+
+    def decision_function(self, X: Any) -> Float[np.ndarray, "row ..."]:
+        sums = [_pooled(salience, value, counts).sum(1) for salience, value, counts in self._read(self._own_layer(X))]
+        return self._output(torch.cat(sums) + self.weights_["bias"])
+
+    def prefix_scores(self, X: Any) -> list[Float[np.ndarray, "_ ..."]]:
+        """For each row, the decision function of its first token, its first two, and so on, from one pass."""
+        scores = []
+        for salience, value in self._rows(self._own_layer(X)):
+            # Running sums in log space cannot overflow, however salient a token. That needs the values positive.
+            shift, salience = value.amin(0) - 1, salience[..., None]
+            means = ((salience + (value - shift).log()).logcumsumexp(0) - salience.logcumsumexp(0)).exp() + shift
+            scores.append(self._output(means.sum(1) + self.weights_["bias"]))
+        return scores
+
+    def contributions(self, X: Any) -> Contributions:
+        """Each token's share of its row's decision function. With the bias, a row's shares sum to it exactly."""
+        acts, rows = self._own_layer(X), []
+        bias = self._output(self.weights_["bias"][None])[0]
+        for index, (salience, value) in enumerate(self._rows(acts)):
+            shares = einsum(salience.softmax(0), value, "token head, token head output -> token output")
+            known = acts.row_texts is not None and len(acts.tokens(index)) == len(shares)
+            tokens = acts.tokens(index) if known else [f"[{position}]" for position in range(len(shares))]
+            rows.append(RowContributions(tokens, self._output(shares), bias))
+        return Contributions(rows)
+
+    def _read(self, acts: Activations) -> Iterator[tuple[Tensor, Tensor, np.ndarray]]:
+        """The fitted probe's terms, in float64 on the CPU, a part at a time."""
+        device = self._device()
+        weights = {name: weight.to(device) for name, weight in self.weights_.items()}
+        for part in acts.batches(min(self.memory // 16, 2**26)):
+            salience, value = self._terms(weights, self.scaler_(part.flat[:, 0].to(device)))
+            yield salience.cpu().double(), value.cpu().double() * self.weights_["unit"], part.counts
+
+    def _rows(self, acts: Activations) -> Iterator[tuple[Tensor, Tensor]]:
+        for salience, value, counts in self._read(acts):
+            yield from zip(salience.split(counts.tolist()), value.split(counts.tolist()), strict=True)
+
+    def _output(self, logits: Float[Tensor, "n output"]) -> Float[np.ndarray, "n ..."]:
+        return logits.double().squeeze(1).numpy()
+
+    def _device(self) -> torch.device:
+        found = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        return torch.device(self.device or found)
+
+    def _require_sound_settings(self) -> None:
+        for name, value in self.get_params().items():
+            if name in ("batch_size", "max_epochs", "patience", "heads", "rank", "memory") and not value >= 1:
+                raise InterpError(f"{name} must be at least 1, but is {value!r}.")
+        if not 0 < self.validation_fraction < 1:
+            raise InterpError(f"validation_fraction must be between 0 and 1, but is {self.validation_fraction!r}.")
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {**self.weights_, "mean": self.scaler_.mean, "inverse_scale": self.scaler_.inverse_scale}
+
+    def _restore(self, tensors: dict[str, Tensor]) -> None:
+        self.scaler_ = TokenScaler(tensors.pop("mean"), tensors.pop("inverse_scale"))
+        self.weights_ = tensors
+
+
+def _pooled(
+    salience: Float[Tensor, "token head"], value: Float[Tensor, "token head output"], counts: Int[np.ndarray, " row"]
+) -> Float[Tensor, "row head output"]:
+    """Only these few numbers per token are ever padded, never the activations."""
+    if counts.min() == counts.max():
+        salience, value = (rearrange(x, "(row token) ... -> row token ...", row=len(counts)) for x in (salience, value))
+    else:
+        real = torch.from_numpy(np.arange(counts.max()) < counts[:, None]).to(value.device)
+        salience = salience.new_full((*real.shape, salience.shape[1]), -torch.inf).masked_scatter(
+            real[..., None], salience
+        )
+        value = value.new_zeros((*real.shape, *value.shape[1:])).masked_scatter(real[..., None, None], value)
+    return (salience.softmax(1)[..., None] * value).sum(1)
+
+
+def _training_labels(target: Target, rows: Int[np.ndarray, " train"]) -> tuple[Tensor, Float[Tensor, " output"], float]:
+    """The labels to train on, the bias that predicts their base rate, and the unit of a continuous label."""
+    if target.classes is None:
+        unit = float(target.values[rows].std()) or 1.0
+        return torch.from_numpy((target.values - target.values[rows].mean()) / unit).float(), torch.zeros(1), unit
+    prior = torch.from_numpy(np.log(np.bincount(target.values[rows], minlength=len(target.classes)) + 0.5))
+    return torch.from_numpy(target.values), prior.diff() if target.binary else prior - prior.mean(), 1.0

@@ -1,0 +1,55 @@
+"""Feed a pooling probe standardised tokens, from memory if they fit and from the store if they do not."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp import Activations
+from interp.activations import ranges, starts_of
+from probes.estimators.scaling import TokenScaler
+
+_PARTS = 16  # a part is read, standardised and differentiated through, so several copies of it must fit
+_LARGEST_PART = 2**26
+
+
+class TokenFeed:
+    """One layer's rows. With `averaged`, each row is read once and replaced by the mean of its tokens."""
+
+    def __init__(
+        self, acts: Activations, scaler: TokenScaler, device: torch.device, memory: int, *, averaged: bool = False
+    ) -> None:
+        self._acts, self._scaler, self._device = acts, scaler, device
+        self._part_tokens = max(1, min(memory // _PARTS, _LARGEST_PART) // (4 * acts.width))
+        self._counts, self._held = acts.counts, None
+        self._starts = starts_of(acts.counts)
+        counts = np.ones_like(acts.counts) if averaged else acts.counts
+        if averaged or 4 * acts.width * counts.sum() <= memory / 2:
+            held, starts = torch.empty(counts.sum(), acts.width, dtype=torch.float32, device=device), starts_of(counts)
+            for rows, z, sizes in self.parts(np.arange(len(acts))):
+                values = _means(z, sizes) if averaged else z
+                held[starts[rows[0]] : starts[rows[0]] + len(values)] = values
+            self._counts, self._starts, self._held = counts, starts, held
+
+    def parts(
+        self, rows: Int[np.ndarray, " row"]
+    ) -> Iterator[tuple[Int[np.ndarray, " _"], Float[Tensor, "_ d"], Int[np.ndarray, " _"]]]:
+        """The rows in runs that fit: their indices, their tokens end to end, and their lengths."""
+        run = starts_of(self._counts[rows]) // self._part_tokens
+        for part in np.split(rows, np.flatnonzero(np.diff(run)) + 1):
+            counts = self._counts[part]
+            if self._held is None:
+                yield part, self._scaler(self._acts[part].flat[:, 0].to(self._device)), counts
+            else:
+                tokens = torch.from_numpy(ranges(self._starts[part], counts)).to(self._device)
+                yield part, self._held.index_select(0, tokens), counts
+
+    def spread_of_means(self, rows: Int[np.ndarray, " row"]) -> float:
+        """The root mean square of these rows' mean tokens: 1 for single tokens, less for long rows."""
+        return float(torch.cat([_means(z, counts) for _, z, counts in self.parts(rows)]).square().mean().sqrt())
+
+
+def _means(z: Float[Tensor, "token d"], counts: Int[np.ndarray, " row"]) -> Float[Tensor, "row d"]:
+    return torch.stack([row.mean(0) for row in z.split(counts.tolist())])

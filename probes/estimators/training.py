@@ -1,0 +1,81 @@
+"""Train with AdamW, stop early on held-out groups, and keep the best weights."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp import InterpError
+from probes.targets import Target
+
+Losses = Callable[[np.ndarray], Iterator[Tensor]]
+"""For some rows, their summed loss, in parts that each fit in memory."""
+
+_CHECKS_BETWEEN = (8, 200)  # steps; a check follows each epoch, unless that is shorter or longer than this
+_LEAST_PROGRESS = 1e-3  # in the held-out loss, for patience to start anew
+
+
+def hold_out(
+    target: Target, groups: Int[np.ndarray, " row"], fraction: float, rng: np.random.Generator
+) -> tuple[Int[np.ndarray, " train"], Int[np.ndarray, " validation"]]:
+    """Training and validation rows. Whole groups are held out, spread evenly over their mean labels."""
+    count = int(groups.max()) + 1
+    if count < 4:
+        raise InterpError(f"Too few groups to hold some out for early stopping: there are {count}, and it needs 4.")
+    shuffled = rng.permutation(count)
+    mean_label = np.bincount(groups, target.values) / np.bincount(groups)
+    ranked = shuffled[np.argsort(mean_label[shuffled], kind="stable")]
+    held = min(count - 2, max(2, round(fraction * count)))
+    validation = np.isin(groups, ranked[((np.arange(held) + 0.5) * count / held).astype(int)])
+    return np.flatnonzero(~validation), np.flatnonzero(validation)
+
+
+def row_losses(logits: Float[Tensor, "row output"], labels: Tensor) -> Float[Tensor, " row"]:
+    """Squared error for numbers, else cross-entropy."""
+    if labels.is_floating_point():
+        return (logits[:, 0] - labels).square() / 2
+    if logits.shape[1] == 1:
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float(), reduction="none")
+    return torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+
+
+def train(
+    weights: dict[str, Tensor],
+    losses: Losses,
+    split: tuple[Int[np.ndarray, " train"], Int[np.ndarray, " validation"]],
+    optimiser: torch.optim.Optimizer,
+    rng: np.random.Generator,
+    *,
+    batch_size: int,
+    max_epochs: int,
+    patience: int,
+) -> tuple[dict[str, Tensor], list[float]]:
+    """The weights with the least validation loss, on the CPU, and that loss at each check."""
+    rows, validation = split
+    per_epoch = -(-len(rows) // batch_size)
+    every = int(np.clip(per_epoch, *_CHECKS_BETWEEN))
+    batches = (batch for _ in range(max_epochs) for batch in np.array_split(rng.permutation(rows), per_epoch))
+    best: dict[str, Tensor] = {}
+    history: list[float] = []
+    waited = 0
+    for step, batch in enumerate(batches, 1):
+        optimiser.zero_grad()
+        for loss in losses(batch):
+            (loss / len(batch)).backward()
+        optimiser.step()
+        if step % every and step < per_epoch * max_epochs:
+            continue
+        with torch.no_grad():
+            held_out = float(sum(losses(validation))) / len(validation)
+        if not np.isfinite(held_out):
+            raise InterpError("Training diverged: the held-out loss is not finite. Lower the learning rate.")
+        least = min(history, default=np.inf)
+        if held_out < least:
+            best = {name: weight.detach().cpu().clone() for name, weight in weights.items()}
+        history.append(held_out)
+        waited = 0 if held_out < least - _LEAST_PROGRESS else waited + 1
+        if waited >= patience:
+            break
+    return best, history
