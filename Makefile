@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmarks
 
 demo: $(VENV)/.core
 	$(BIN)/interp sweep --out runs/demo
@@ -17,6 +17,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+BENCHMARKS ?= capture sweep store generation bootstrap attention_probe streaming sycophancy
+
+benchmarks: $(VENV)/.peers
+	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -27,3 +32,7 @@ $(VENV)/.core: setup.cfg constraints.txt | $(BIN)/python
 $(VENV)/.dev: setup.cfg constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch $@ $(VENV)/.core
+
+$(VENV)/.peers: $(VENV)/.dev
+	$(INSTALL) lmprobe probelab
+	touch $@

@@ -28,7 +28,7 @@ def plot_scores(
     else:
         ax = axes(ax, x="Held-out probability of the row's own label", y="Rows")
         scores = softmax(scores, axis=1)[np.arange(len(codes)), codes]
-    edges = np.histogram_bin_edges(scores, bins=30).tolist()
+    edges = np.histogram_bin_edges(scores, bins=30, range=(0, 1) if len(classes) > 2 else None).tolist()
     for code in reversed(range(len(classes))):
         shade = colour(len(classes) - 1 - code)
         name = f"label {literal(classes[code])} (n = {(codes == code).sum():,})"

@@ -2,6 +2,7 @@
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from probes.plots.style import GREY, axes, colour, legend_beside
 
@@ -43,5 +44,9 @@ def plot_steering(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
             controls["kl"], controls["effect"], s=10, color=GREY, alpha=0.6, linewidths=0, label="random directions"
         )
     ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.margins(x=0.08)
     legend_beside(ax)
     return ax

@@ -68,7 +68,8 @@ def transfer(
         seed: Seeds the folds and the resamples.
         progress: Show a bar for each long sweep.
 
-    The diagonal is cross-validated. Off it, intervals resample the test set only.
+    The diagonal is cross-validated. Off it, intervals resample the test set only, and nothing is held out: sets that
+    are about the same subjects can transfer, or flip, by memorising them.
     """
     if len(datasets) < 2 or any(len(parts) not in (2, 3) for parts in datasets.values()):
         raise InterpError("Give at least two data sets, each as (acts, labels) or (acts, labels, groups).")

@@ -1,0 +1,26 @@
+"""The examples in the README and the manual run. A page's `python` blocks share one namespace."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import interp
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in PAGES.items() if blocks])
+def test_the_examples_run(page, smol, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(interp.loading, "load", lambda name: smol if name == smol.name else pytest.fail(name))
+    plt.switch_backend("agg")
+    namespace = {}
+    exec(compile("\n".join(PAGES[page]), page, "exec"), namespace)
+    plt.close("all")
+    assert {"interp", "probes"} & set(namespace)
