@@ -60,6 +60,7 @@ class Direction:
             raise InterpError(
                 f"The vector at layer {numbers[int((~values.isfinite()).any(1).int().argmax())]} is not finite."
             )
+        space = replace(space or Space(), numbered=False) if layers is None and np.ndim(vectors) == 1 else space
         state = {"_vectors": values, "layers": numbers, "space": space or Space(), "sign": sign, "origin": origin}
         for name, value in state.items():
             object.__setattr__(self, name, value)
@@ -86,18 +87,17 @@ class Direction:
         chosen = choose_layers(layers, self.layers)
         return self._with(self._vectors[[self.layers.index(layer) for layer in chosen]], layers=chosen)
 
-    def transplant(
-        self, to: Any = None, *, site: str | None = None, layers: Sequence[int] | None = None
-    ) -> "Direction":
+    def transplant(self, to: Any = None, *, site: str | None = None, layers: Any = None) -> "Direction":
         """The same numbers, declared to live elsewhere. This is how to ask for algebra that would be refused.
 
         `to` is a model, activations or a direction, whose space is taken. A single vector is repeated over `layers`.
         """
         space = self.space if to is None else to.space
-        vectors = self._vectors.expand(len(layers), -1) if layers and len(self.layers) == 1 else self._vectors
-        origin = f"{self.origin}, transplanted from {self._place}"
-        return Direction(
-            vectors, layers or self.layers, replace(space, site=site or space.site), sign=self.sign, origin=origin
+        space = replace(space, site=site or space.site, numbered=self.space.numbered or layers is not None)
+        numbers = self.layers if layers is None else np.atleast_1d(layers).tolist()
+        vectors = self._vectors.expand(len(numbers), -1) if len(self.layers) == 1 else self._vectors
+        return self._with(
+            vectors, layers=numbers, space=space, origin=f"{self.origin}, transplanted from {self._place}"
         )
 
     def norm(self) -> Float[Tensor, " layer"]:
@@ -117,11 +117,11 @@ class Direction:
         return einsum(self._vectors.double(), self.aligned(other).double(), "layer d, layer d -> layer").float()
 
     def cosine(self, other: "Direction") -> Float[Tensor, " layer"]:
-        return self.unit().dot(other.unit()).clamp(-1, 1)
+        return self.unit().dot(self._with(self.aligned(other)).unit()).clamp(-1, 1)
 
     def project(self, other: "Direction") -> "Direction":
         """The part of this direction that lies along `other`."""
-        unit = other.unit()
+        unit = self._with(self.aligned(other)).unit()
         return self._with(
             self.dot(unit)[:, None] * self.aligned(unit), origin=f"({self.origin}) along ({other.origin})"
         )
@@ -277,6 +277,10 @@ class Direction:
 
     def aligned(self, other: "Direction") -> Float[Tensor, "layer d"]:
         """The other direction's vectors, in the order of this one's layers."""
+        if not isinstance(other, Direction):
+            raise InterpError(
+                f"Expected a Direction, but got a {type(other).__name__}. Use Direction(vectors, layers)."
+            )
         require_same_space(self, other)
         if set(self.layers) != set(other.layers):
             raise InterpError(

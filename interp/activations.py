@@ -81,6 +81,7 @@ class Activations:
         """
         ragged = isinstance(x, list | tuple)
         parts = [as_float_tensor(part) for part in (x if ragged else [x])]
+        space = Space(model, site, numbered=layers is not None or any(part.ndim != 2 for part in parts))
         parts = [rearrange(part, "n d -> n 1 d") if part.ndim == 2 else part for part in parts]
         if not parts:
             raise InterpError("There are no rows of activations.")
@@ -100,7 +101,7 @@ class Activations:
             )
         counts = np.array([len(part) for part in parts]) if ragged else np.ones(len(values), dtype=np.int64)
         require_finite(values, np.repeat(np.arange(len(counts)), counts), numbers)
-        return cls(InMemory(values, numbers), starts_of(counts), counts, numbers, ragged, Space(model, site))
+        return cls(InMemory(values, numbers), starts_of(counts), counts, numbers, ragged, space)
 
     @classmethod
     def from_transformer_lens(

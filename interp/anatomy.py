@@ -25,6 +25,8 @@ class Anatomy:
         windows: For each kind of layer, how many tokens back it sees; `None` for all of them.
         masks_by_kind: Whether the model takes one attention mask for each kind of layer.
         rope_switch: With LongRoPE, the length past which every position of a row is encoded differently.
+        slot_limit: The number of slots from which attention is scaled by slot rather than position, as in Llama 4.
+        stream: Where blocks pass on several residual streams, as Gemma 3n's do, the one that they compute on.
         cached_values: About how many numbers a token takes in the key-value cache.
         modules: Every module path, in order of definition.
     """
@@ -37,6 +39,8 @@ class Anatomy:
     windows: dict[str, int | None]
     masks_by_kind: bool
     rope_switch: int | None
+    slot_limit: int | None
+    stream: int | None
     cached_values: int
     modules: tuple[str, ...]
 
@@ -74,6 +78,8 @@ class Anatomy:
             windows={kind: sizes.get(kind) for kind in kinds},
             masks_by_kind=len(set(kinds)) > 1,
             rope_switch=trained_length if rope.get("rope_type") == "longrope" else None,
+            slot_limit=config.floor_scale if getattr(config, "attn_temperature_tuning", False) else None,
+            stream=getattr(config, "altup_active_idx", None),
             cached_values=2
             * config.num_hidden_layers
             * (getattr(config, "num_key_value_heads", 0) or heads)
@@ -84,10 +90,6 @@ class Anatomy:
     @property
     def shortest_window(self) -> int | None:
         return min(filter(None, self.windows.values()), default=None)
-
-    def width_at(self, site: str) -> int | None:
-        """`None` for a module path, whose width only a pass can tell."""
-        return self.width if site in SITES else None
 
     def locate(self, site: str, layers: Layers) -> tuple[str, tuple[int, ...]]:
         """The site's canonical name and its layers.

@@ -59,6 +59,8 @@ def load(
         raise InterpError(f"Unknown back end {backend!r}. Use one of {listing(_BACKENDS)}.")
     if backend != "huggingface":
         require(backend.replace("-", "_"), backend)  # before minutes go into loading
+    if isinstance(device_map, str) and device_map not in ("auto", "balanced", "balanced_low_0", "sequential"):
+        device, device_map = device_map, None
     name = os.fspath(name)
     if remote and remote != "local" and backend == "nnsight":
         if adapter is not None:
@@ -145,8 +147,11 @@ def _choose_device(device: str | torch.device | None) -> torch.device:
         chosen = torch.device(device)
     except RuntimeError:
         raise InterpError(f"Unknown device {device!r}. Use 'cpu', 'cuda', 'cuda:1' or 'mps'.") from None
-    if not available.get(chosen.type, True):
-        raise InterpError(f"PyTorch finds no {chosen.type} device on this machine.")
+    present = (
+        available.get(chosen.type) or getattr(torch.accelerator.current_accelerator(), "type", None) == chosen.type
+    )
+    if not present or (chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count()):
+        raise InterpError(f"PyTorch finds no device {str(chosen)!r} on this machine.")
     return chosen
 
 

@@ -149,7 +149,7 @@ class Model:
         inputs: Inputs,
         options: Any,
         *,
-        prefill: str | Sequence[str] = "",
+        prefill: str | Sequence[str] | None = None,
         end: str = "",
         reasoning: bool | None = None,
         template: Mapping[str, Any] | None = None,
@@ -170,20 +170,17 @@ class Model:
             progress: Show a bar on long work.
         """
         prompts = self._encoder.encode_prompts(inputs, template, prefill, reasoning)
-        rows = self._engine.rows(prompts, continued=True)
-        return score(
-            self._engine, self._encoder, prompts, rows, options, end=end, warn_below=warn_below, progress=progress
-        )
+        return score(self._engine, self._encoder, prompts, options, end=end, warn_below=warn_below, progress=progress)
 
     def continuations(
         self,
         inputs: Inputs,
         k: int = 8,
         *,
-        stop: str | Sequence[str] = "\n",
+        stop: str | Sequence[str] | None = "\n",
         max_new_tokens: int = 16,
         beam: int | None = None,
-        prefill: str | Sequence[str] = "",
+        prefill: str | Sequence[str] | None = None,
         reasoning: bool | None = None,
         template: Mapping[str, Any] | None = None,
         progress: bool = True,
@@ -193,7 +190,7 @@ class Model:
         `beam` is the number of branches followed at once, `2 * k` by default. The rest is as in `generate`.
         """
         prompts = self._prompts(inputs, template, prefill, reasoning, max_new_tokens)
-        rows, ends = self._engine.rows(prompts, continued=True), endings(self.hf, prompts, stop)
+        rows, ends = self._engine.rows(prompts, continued=max_new_tokens > 1), endings(self.hf, prompts, stop)
         return continuations(self._engine, rows, ends, k=k, beam=beam or 2 * k, steps=max_new_tokens, progress=progress)
 
     def generate(
@@ -205,9 +202,9 @@ class Model:
         seed: Any = 0,
         *,
         top_p: float = 1.0,
-        stop: str | Sequence[str] = (),
+        stop: str | Sequence[str] | None = None,
         stop_at_eos: bool = True,
-        prefill: str | Sequence[str] = "",
+        prefill: str | Sequence[str] | None = None,
         reasoning: bool | None = None,
         layers: Layers | None = None,
         site: str = "resid_post",
@@ -238,10 +235,8 @@ class Model:
             raise InterpError(f"Give one seed, or one for each of the {len(prompts)} rows.")
         how = Sampling(n, max_new_tokens, temperature, top_p, np.broadcast_to(seed, len(prompts)).tolist())
         sites = {} if layers is None else dict([self._backend.anatomy.locate(site, layers)])
-        rows, ends = (
-            self._engine.rows(prompts, continued=True),
-            endings(self.hf, prompts, stop, stop_at_eos=stop_at_eos),
-        )
+        rows = self._engine.rows(prompts, continued=max_new_tokens > 1 or bool(sites))
+        ends = endings(self.hf, prompts, stop, stop_at_eos=stop_at_eos)
         return generate(self._engine, rows, ends, how, sites, progress=progress)
 
     def next_token_logprobs(

@@ -25,6 +25,7 @@ class Space:
             dtype, folder, back end or adapter, and tells a model from its full fine-tunes.
         architecture: The `model_type` of the model's config.
         frame: `"native"`, or `"centred"` where TransformerLens has centred the residual stream.
+        numbered: `False` for one layer's bare array, whose layer is called 0 only for want of a number.
     """
 
     model: str | None = None
@@ -32,6 +33,7 @@ class Space:
     signature: str | None = None
     architecture: str | None = None
     frame: str = "native"
+    numbered: bool = True
 
     def at(self, site: str) -> "Space":
         """Another site of the same model."""

@@ -71,8 +71,8 @@ ALL = list(CONFIGS)
 PADDED_ONLY = ["bloom", "gpt-neo", "hybrid", "convolution", "mamba"]
 
 
-def build(name, seed=0, **changes):
-    kind, options = CONFIGS[name]
+def build(name, seed=0, kind=None, **changes):
+    kind, options = kind or CONFIGS[name][0], CONFIGS[name][1]
     options = copy.deepcopy({**options, **changes})
     attention = options.pop("attn_implementation", None)
     torch.manual_seed(seed)
@@ -87,7 +87,9 @@ def model(name, template="qwen3"):
 
 
 def blocks(hf):
-    decoder = hf.get_decoder() if hasattr(hf.get_decoder(), "layers") else hf.base_model
+    decoder = next(
+        m for m in (hf.get_decoder(), hf.base_model, *hf.children()) if hasattr(m, "layers") or hasattr(m, "h")
+    )
     return decoder.layers if hasattr(decoder, "layers") else decoder.h
 
 

@@ -29,7 +29,13 @@ def collect(config: Config, out: str | os.PathLike[str], model: interp.Model | N
                 f"The confound {config.confound!r} is the same in every row, so there is nothing to audit."
             )
     with table.locating():
-        probes.check_labels(columns["label"], columns.get("group"), folds=config.folds, task=config.task)
+        probes.check_labels(
+            columns["label"],
+            columns.get("group"),
+            texts=list(map(_words, columns["text"])),
+            folds=config.folds,
+            task=config.task,
+        )
 
     folder, config = RunFolder(out), replace(config, model=model.name) if model else config
     with folder.collecting("sweep", config, columns), table.locating():
@@ -54,6 +60,16 @@ def capture_table(
         folder.note(data={"name": table.name, "notes": table.notes})
         folder.write_records([dict(zip(table.columns, row, strict=True)) for row in table.rows])
     return acts
+
+
+def _is_text(row: Any) -> bool:
+    """A string, or a chat of plain messages."""
+    return isinstance(row, str) or all(isinstance(m, dict) and isinstance(m.get("content"), str) for m in row)
+
+
+def _words(row: Any) -> str:
+    """A row as `Activations.texts` will have it."""
+    return "\n".join(message["content"] for message in row) if isinstance(row, list) and _is_text(row) else str(row)
 
 
 def _read(path: str | None) -> interp.Table:
@@ -84,8 +100,8 @@ def _adopt(folder: RunFolder, source: Path, texts: list[Any]) -> None:
         raise InterpError(f"--{fixed[0]} cannot change activations that are already captured. Name a --model.")
     if len(acts) != len(texts):
         raise InterpError(f"There are {len(texts)} records, but the activations beside them have {len(acts)} rows.")
-    for row, (text, captured) in enumerate(zip(texts, acts.texts or texts, strict=True)):
-        if isinstance(text, str) and text != captured:
+    for row, (text, captured) in enumerate(zip(texts, acts.texts or [None] * len(texts), strict=True)):
+        if captured is not None and _is_text(text) and _words(text) != captured:
             raise InterpError("the activations beside these records are of another text.", row=row)
     acts.layer(CaptureConfig(layers=config["layers"]).capture_options()["layers"]).save(folder.path)
     if (source / "config.json").exists():

@@ -1,9 +1,10 @@
 """What every back end does: run one forward pass, editing and reading at given points."""
 
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,11 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from interp.anatomy import Anatomy, Point
+from interp.backends.foreign_hooks import foreign_hooks
 from interp.backends.kernels import fast_linears
 from interp.errors import InterpError
 from interp.space import Space
-from interp.storage.fingerprint import adapter_state, signature
+from interp.storage.fingerprint import adapter_state, glance, signature
 
 Transform = Callable[[Tensor], Tensor]
 """A function of `[slot, d]`, where slots are a pass's tokens, lane after lane."""
@@ -50,6 +52,7 @@ class Backend(ABC):
         self.hf: Any = hf
         self.anatomy = Anatomy.of(hf)
         self._signature = signature(hf)
+        self._identity = uuid.uuid4()  # a model loaded later may have the very same addresses
         self._lock = threading.RLock()
         self.in_session = False
 
@@ -81,8 +84,9 @@ class Backend(ABC):
         )
 
     def weights_state(self) -> Hashable:
-        """Changes when the model is trained, cast, moved or given another adapter. Unlike a fingerprint it is cheap."""
-        return (*((p.data_ptr(), p._version) for p in self.hf.parameters()), *adapter_state(self.hf))
+        """Changes when the model is trained, cast, moved, hooked or given another adapter. It is cheap to compute."""
+        versions = tuple((p.data_ptr(), p._version) for p in self.hf.parameters())
+        return self._identity, versions, glance(self.hf), tuple(adapter_state(self.hf)), tuple(foreign_hooks(self.hf))
 
     def refuses_trees(self) -> str | None:
         """A reason not even to try a packed pass. A kernel that misreads a 4-D mask can take a GPU down."""
@@ -109,6 +113,14 @@ class Backend(ABC):
                     module.training = True
 
     @abstractmethod
+    def width_at(self, point: Point) -> int | None:
+        """`None` where only a remote pass could tell."""
+
+    @abstractmethod
+    def hook(self, point: Point, change: Callable[[Any], Any]) -> AbstractContextManager[Any]:
+        """Inside, the value at a point passes through `change`."""
+
+    @abstractmethod
     def run(self, request: Pass) -> Output:
         """Run one pass, inside a session."""
 
@@ -131,12 +143,9 @@ class Taps:
 
     def visit(self, point: Point, value: Any) -> Tensor:
         """Edit and read the value at a point, and return what the model should go on with."""
-        slots = self.request.ids.numel()
-        if not isinstance(value, Tensor) or not _is_per_token(value.shape, self.request.ids.shape):
-            found = list(value.shape) if isinstance(value, Tensor) else type(value).__name__
-            raise InterpError(f"The site {point.site!r} does not give one vector per token: its output is {found}.")
+        require_per_token(point.site, value, tuple(self.request.ids.shape))
         self._visited.add(point)
-        hidden = value.reshape(slots, -1)
+        hidden = value.reshape(self.request.ids.numel(), -1)
         for edit in self.request.edits.get(point, ()):
             hidden = edit(hidden)
         if point in self.request.reads:
@@ -160,8 +169,11 @@ class Taps:
         return self.output
 
 
-def _is_per_token(shape: torch.Size, batch: torch.Size) -> bool:
-    if len(shape) == 2:
-        return shape[0] == batch.numel()
-    ambiguous = len(shape) > 3 and 1 < shape[1] == shape[2]  # tokens by heads, or heads by tokens?
-    return len(shape) > 2 and shape[:2] == batch and not ambiguous
+def require_per_token(site: str, value: Any, batch: tuple[int, ...]) -> None:
+    """Refuse a value that is not laid out as `[lane, token, ...]` or `[slot, d]`."""
+    shape = tuple(value.shape) if isinstance(value, Tensor) else ()
+    if not (shape[0] == batch[0] * batch[1] if len(shape) == 2 else len(shape) > 2 and shape[:2] == batch):
+        found = list(shape) if isinstance(value, Tensor) else type(value).__name__
+        raise InterpError(
+            f"The site {site!r} does not give one vector per token: for {list(batch)} tokens it gives {found}."
+        )

@@ -1,29 +1,38 @@
 """The default back end: plain PyTorch hooks on the stock Hugging Face model."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
 
-from torch import Tensor
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
 
 from interp.anatomy import Point
-from interp.backends.base import Backend, Finished, Output, Pass, Taps
+from interp.backends.base import Backend, Finished, Output, Pass, Taps, require_per_token
 from interp.backends.hooks import hook
 from interp.backends.sublayers import find_sublayers
 from interp.errors import InterpError
+from interp.space import SITES
+
+_ODD_BATCH = (2, 11)  # no model has 11 heads, so tokens by heads cannot pass for heads by tokens
 
 
 class HuggingFace(Backend):
     name = "huggingface"
 
+    def __init__(self, hf: nn.Module) -> None:
+        super().__init__(hf)
+        self._widths: dict[Point, int] = {}
+
     def run(self, request: Pass) -> Output:
         taps = Taps(request)
-        for point in taps.points:
-            self.module_path(point)  # this may run a pass of its own, which must not meet our hooks
+        self.prepare(taps.points)
         with ExitStack() as hooks, suppress(Finished):
             for point in taps.points:
-                hooks.enter_context(self._hook(point, partial(taps.visit, point)))
+                hooks.enter_context(self.hook(point, partial(taps.visit, point)))
             if request.logits_at is not None:
                 hooks.enter_context(hook(self.hf.get_output_embeddings(), taps.narrow, before=True))
             logits, taps.output.cache = self._forward(request)
@@ -45,7 +54,37 @@ class HuggingFace(Backend):
             )
         return f"{path}.{pair[point.site == 'mlp_out']}"
 
-    def _hook(self, point: Point, change: Callable[[Any], Tensor]) -> AbstractContextManager[Any]:
+    def prepare(self, points: Iterable[Point]) -> None:
+        """Find and check the modules. That may take a short pass, which must run before any hook of ours is on."""
+        points = list(points)
+        for point in points:
+            self.module_path(point)
+        unmeasured = [point for point in points if point.site not in SITES and point not in self._widths]
+        if not unmeasured or not self.has_weights:
+            return
+
+        def measure(point: Point, value: Any) -> Any:
+            require_per_token(point.site, value, _ODD_BATCH)
+            self._widths[point] = value.numel() // math.prod(_ODD_BATCH)
+            return value
+
+        with self.session(), ExitStack() as hooks:
+            for point in unmeasured:
+                hooks.enter_context(self.hook(point, partial(measure, point)))
+            self.hf(input_ids=torch.ones(_ODD_BATCH, dtype=torch.long, device=self.device), use_cache=False)
+        for point in unmeasured:
+            if point not in self._widths:
+                raise InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
+
+    def width_at(self, point: Point) -> int | None:
+        if point.site in SITES:
+            return self.anatomy.width
+        self.prepare([point])
+        return self._widths.get(point)
+
+    def hook(self, point: Point, change: Callable[[Any], Any]) -> AbstractContextManager[Any]:
+        if self.anatomy.stream is not None and point.site in ("resid_pre", "resid_post"):
+            change = partial(_in_stream, self.anatomy.stream, change)
         return hook(self.hf.get_submodule(self.module_path(point)), change, before=point.site == "resid_pre")
 
     def _forward(self, request: Pass) -> tuple[Tensor, Any]:
@@ -56,3 +95,9 @@ class HuggingFace(Backend):
     def _sublayers(self) -> list[tuple[str, str] | None]:
         with self.session():
             return find_sublayers(self.hf, self.anatomy, self.device)
+
+
+def _in_stream(
+    stream: int, change: Callable[[Any], Tensor], streams: Float[Tensor, "stream lane token d"]
+) -> Float[Tensor, "stream lane token d"]:
+    return streams.select_scatter(change(streams[stream]), 0, stream)

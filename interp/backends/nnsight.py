@@ -23,6 +23,8 @@ class NNsight(HuggingFace):
         super().__init__(hf)
         self.model = model
         self.remote = remote
+        if self.anatomy.stream is not None:
+            raise InterpError("This model has several residual streams, which only the default back end can read.")
         self._root = next(name for name, module in model._module.named_modules() if module is hf)
 
     def refuses_trees(self) -> str | None:
@@ -35,6 +37,7 @@ class NNsight(HuggingFace):
         nnsight = require("nnsight", "nnsight")
         nnsight.register(operations)
         nnsight.register(sys.modules[__name__])
+        self.prepare([*request.edits, *request.reads])
         points = sorted({*request.edits, *request.reads}, key=self._moment)
         if request.logits_at is None:
             points = points[: max(map(points.index, request.reads)) + 1]

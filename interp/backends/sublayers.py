@@ -27,7 +27,7 @@ def find_sublayers(hf: Any, anatomy: Anatomy, device: torch.device) -> list[tupl
 
     def record(layer: int, name: str, value: Any) -> Any:
         if isinstance(value, Tensor) and value.numel() == _TOKENS * anatomy.width:
-            seen[layer][name] = value.reshape(_TOKENS, anatomy.width).clone()
+            seen[layer][name] = value.reshape(_TOKENS, anatomy.width).to("cpu", copy=True)
         return value
 
     with ExitStack() as hooks:

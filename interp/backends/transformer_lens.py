@@ -41,9 +41,9 @@ class TransformerLens(HuggingFace):
         name = HOOK_NAMES.get(point.site, point.site if "hook_" in point.site else f"{point.site}.hook_out")
         return f"blocks.{point.layer}.{name}"
 
-    def _hook(self, point: Point, change: Callable[[Any], Tensor]) -> AbstractContextManager[Any]:
+    def hook(self, point: Point, change: Callable[[Any], Any]) -> AbstractContextManager[Any]:
         if point.site not in SITES:
-            return super()._hook(point, change)
+            return super().hook(point, change)
         return _hooked(self.bridge.get_hook_point(self.hook_name(point)), change)
 
     def _forward(self, request: Pass) -> tuple[Tensor, Any]:
@@ -51,7 +51,7 @@ class TransformerLens(HuggingFace):
 
 
 @contextmanager
-def _hooked(hook_point: Any, change: Callable[[Any], Tensor]) -> Iterator[None]:
+def _hooked(hook_point: Any, change: Callable[[Any], Any]) -> Iterator[None]:
     """Removes only its own hook. The bridge's `hooks` would also search all hook points on every pass."""
     handle = hook_point.add_hook(lambda value, hook: change(value))
     try:

@@ -68,6 +68,8 @@ class Engine:
             return Verdict(False, "prefix_tree=False was asked for")
         if anatomy.rope_switch and longest > anatomy.rope_switch:
             return Verdict(False, f"past {anatomy.rope_switch} tokens its position encoding depends on the length")
+        if anatomy.slot_limit and longest + self.budget >= anatomy.slot_limit:
+            return Verdict(False, f"its attention changes at slot {anatomy.slot_limit}, which a pack could reach")
         verdict = self._tree_trial(SHORT)
         window = anatomy.shortest_window
         if verdict.passed and window and longest > window >= SHORT - 1:
@@ -82,7 +84,7 @@ class Engine:
             self._verdicts[key] = trial(Engine(backend, prefix_tree=False))
         return self._verdicts[key]
 
-    def rows(self, encoded: Sequence[Encoded], *, continued: bool = False) -> list[Row]:
+    def rows(self, encoded: Sequence[Encoded], *, continued: bool | Sequence[bool] = False) -> list[Row]:
         """The inputs under the active interventions, each with its dialogue's state if that is of these weights."""
         rows = steered_rows(self.interventions, encoded, continued=continued)
         pasts = [None if row.dialogue is None else row.dialogue.state for row in encoded]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from interp.anatomy import Point
 from interp.backends.base import Backend, Pass
+from interp.backends.foreign_hooks import suspended
 from interp.engine.planner import Pack, plan_tree
 from interp.engine.rows import Row
 from interp.engine.runner import steps
@@ -63,6 +64,16 @@ def require_causal(backend: Backend) -> Verdict:
     if relative_error(first, second, backend.dtype) > tolerance(backend):
         raise InterpError("This is not a causal model: its activations depend on later tokens.")
     return Verdict(True, "no token sees a later one")
+
+
+def hooks_change_values(backend: Backend) -> bool:
+    """Whether the hooks that others have put on the model do more than watch, on one short row."""
+    ids = trial_ids(backend, 1, min(SHORT, backend.anatomy.context or SHORT))
+    with backend.session():
+        hooked = last_layer(backend, ids)
+        with suspended(backend.hf):
+            plain = last_layer(backend, ids)
+    return relative_error(hooked, plain, torch.float32) > torch.finfo(backend.dtype).eps * 4
 
 
 def tolerance(backend: Backend) -> float:

@@ -46,10 +46,10 @@ class Ending:
 
 
 def endings(
-    hf: Any, prompts: Sequence[Encoded], stop: str | Sequence[str], *, stop_at_eos: bool = True
+    hf: Any, prompts: Sequence[Encoded], stop: str | Sequence[str] | None, *, stop_at_eos: bool = True
 ) -> list[Ending]:
     """End tokens are those of the model's generation config, and in a chat the tokenizer's too."""
-    strings = [stop] if isinstance(stop, str) else list(stop)
+    strings = [stop] if isinstance(stop, str) else list(stop or ())
     tokenizer = prompts[0].template.tokenizer
     if not all(isinstance(text, str) and text for text in strings) or (strings and tokenizer is None):
         raise InterpError(f"Stop strings must be text that is not empty, and need a tokenizer; got {stop!r:.80}.")

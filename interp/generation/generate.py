@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,10 @@ class Sampling:
     seeds: Sequence[int]
 
     def __post_init__(self) -> None:
-        if self.n < 1 or self.max_new_tokens < 1:
-            raise InterpError(f"n and max_new_tokens must be at least 1, but are {self.n} and {self.max_new_tokens}.")
+        if not all(isinstance(count, Integral) and count >= 1 for count in (self.n, self.max_new_tokens)):
+            raise InterpError(
+                f"n and max_new_tokens must be whole and at least 1, but are {self.n} and {self.max_new_tokens}."
+            )
         if not 0 <= self.temperature < np.inf or not 0 < self.top_p <= 1:
             raise InterpError(
                 f"Expected temperature >= 0 and 0 < top_p <= 1, but got {self.temperature} and {self.top_p}."
@@ -135,7 +138,7 @@ def _sample(lane: _Lane, sites: Sites, space: Space) -> Sample:
     acts = dialogue = None
     for site, layers in sites.items():
         tokens = partial(token_pieces, prompt.template.tokenizer, np.array(lane.tokens))
-        texts = np.array([RowText(text, len(lane.tokens), tokens)])
+        texts = np.array([RowText(f"{prompt.words}\n{text}", len(prompt.ids) + len(lane.tokens), tokens)])
         acts = replace(
             Activations.from_arrays([torch.stack(lane.vectors)], layers=layers), space=space.at(site), row_texts=texts
         )

@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 import torch
 
+from interp.backends.base import Backend
 from interp.engine.engine import Engine
 from interp.engine.rows import Row
 from interp.engine.trial import Verdict, relative_error, tolerance, trial_ids
@@ -30,7 +31,11 @@ def choose_route(engine: Engine, shortest: int, longest: int) -> Route:
         return Route(TreeDecoder, "the prefix tree's cache")
     switch = engine.backend.anatomy.rope_switch
     if not engine.backend.remote and not (switch and shortest <= switch < longest):
-        if engine.verdict("left padding", lambda plain: _try_stock(plain, (9, 3))).passed:
+        limit = engine.backend.anatomy.slot_limit
+        if (
+            not (limit and longest >= limit)
+            and engine.verdict("left padding", lambda plain: _try_stock(plain, (9, 3))).passed
+        ):
             return Route(StockDecoder, "the model's own cache")
         if engine.verdict("own cache", lambda plain: _try_stock(plain, (6, 6))).passed:
             return Route(StockDecoder, "the model's own cache, on prompts of equal length", equal_lengths=True)
@@ -42,12 +47,7 @@ def waves(
 ) -> Iterator[list[tuple[int, int]]]:
     """The (row, sample) pairs that decode together. A row's samples stay in one wave if they fit in one."""
     backend = engine.backend
-    free = (
-        torch.cuda.mem_get_info(backend.device)[0]
-        if backend.device.type == "cuda"
-        else psutil.virtual_memory().available
-    )
-    slots = _SHARE_OF_MEMORY * free / (backend.anatomy.cached_values * backend.dtype.itemsize)
+    slots = _SHARE_OF_MEMORY * _free_memory(backend) / (backend.anatomy.cached_values * backend.dtype.itemsize)
     most = min(_MOST_LANES, max(1, engine.budget // 4))
     shares = route.decoder is TreeDecoder
     wave: list[tuple[int, int]] = []
@@ -65,6 +65,17 @@ def waves(
                 wave, longest, prompts = [], 0, 0
             wave, longest, prompts = wave + new, max(longest, length), prompts + 1
     yield wave
+
+
+def _free_memory(backend: Backend) -> int:
+    """The cache is spread over the model's GPUs as its layers are, so the fullest one sets the limit."""
+    gpus = {parameter.device for parameter in backend.hf.parameters() if parameter.is_cuda}
+    if not gpus:
+        return psutil.virtual_memory().available
+    cuda = torch.cuda
+    return len(gpus) * min(
+        cuda.mem_get_info(gpu)[0] + cuda.memory_reserved(gpu) - cuda.memory_allocated(gpu) for gpu in gpus
+    )
 
 
 def _try_stock(engine: Engine, lengths: tuple[int, int]) -> Verdict:

@@ -18,7 +18,7 @@ class Sample:
         token_ids: Every generated token, those of the reasoning and the ending included.
         logprobs: Each token's log-probability under the model, before temperature and top-p.
         finish_reason: `"eos"`, `"stop"` or `"length"`.
-        reasoning: What the model wrote between `<think>` tags, if anything. If it never ended, `text` is empty.
+        reasoning: What the model wrote in its reasoning block, if it had one. If it never ended, `text` is empty.
         activations: One ragged row, with a vector at each of `token_ids`, if `layers` was given.
     """
 

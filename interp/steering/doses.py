@@ -27,11 +27,16 @@ from interp.text.selectors import per_row
 _ZERO_IS_A_VALUE = (operations.clamp, operations.clamp_relative)
 
 
-def steered_rows(interventions: Sequence[Intervention], encoded: Sequence[Encoded], *, continued: bool) -> list[Row]:
-    """The rows with their doses. `continued` says that tokens will be appended, by generating or scoring."""
+def steered_rows(
+    interventions: Sequence[Intervention], encoded: Sequence[Encoded], *, continued: bool | Sequence[bool]
+) -> list[Row]:
+    """The rows with their doses. `continued` says, of all rows or each, that the model will be fed further tokens."""
     if not interventions:
         return [Row.plain(row.ids) for row in encoded]
-    doses = [_doses(intervention, encoded, continued) for intervention in interventions]
+    doses = [
+        _doses(intervention, encoded, np.broadcast_to(continued, len(encoded)).tolist())
+        for intervention in interventions
+    ]
     salts = [_salt(intervention) for intervention in interventions]
     stacked = [np.stack(each, axis=1) for each in zip(*doses, strict=True)]
     return [Row(row.ids, each, _tags(each, salts)) for row, each in zip(encoded, stacked, strict=True)]
@@ -58,7 +63,7 @@ def edits(
     return found
 
 
-def _doses(intervention: Intervention, encoded: Sequence[Encoded], continued: bool) -> list[np.ndarray]:
+def _doses(intervention: Intervention, encoded: Sequence[Encoded], continued: Sequence[bool]) -> list[np.ndarray]:
     counts = np.zeros(1, dtype=np.int64) if intervention.counts is None else intervention.counts
     if len(counts) not in (1, len(encoded)):
         raise InterpError(f"The patch's source has {len(counts)} rows, but the input has {len(encoded)}.")
@@ -68,10 +73,11 @@ def _doses(intervention: Intervention, encoded: Sequence[Encoded], continued: bo
     doses = []
     for index, (row, selector) in enumerate(zip(encoded, selectors, strict=True)):
         with at_row(index):
-            mask = np.append(selector.mask(row), continued and selector.continues and not counts[index])
+            mask = np.append(selector.mask(row), continued[index] and selector.continues and not counts[index])
             if not mask.any():
+                hint = " To steer an answer from its first token, use tokens='response'." if selector.continues else ""
                 raise InterpError(
-                    f"{intervention} would do nothing: {selector} selects no token in {row.words!r:.120}."
+                    f"{intervention} would do nothing: {selector} selects no token in {row.words!r:.120}.{hint}"
                 )
             if counts[index] and counts[index] != mask.sum():
                 raise InterpError(f"the patch has {counts[index]} tokens, but {selector} selects {mask.sum()}.")

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from interp.anatomy import Point
 from interp.backends.choice import backend_for
-from interp.backends.hooks import hook
 from interp.backends.huggingface import HuggingFace
 from interp.backends.nnsight import NNsight, read_envoy, write_envoy
 from interp.backends.transformer_lens import TransformerLens
 from interp.errors import InterpError
 from interp.steering.intervention import Intervention
+from interp.steering.scope import locate
 
 
 @contextmanager
@@ -26,10 +26,10 @@ def hooked(intervention: Intervention, model: Any) -> Iterator[None]:
         fired.add(layer)
         return intervention.apply(hidden, layer)
 
-    modules = {point: backend.hf.get_submodule(backend.module_path(point)) for point in points}
+    backend.prepare(points)
     with ExitStack() as hooks:
-        for point, module in modules.items():
-            hooks.enter_context(hook(module, partial(change, point.layer), before=point.site == "resid_pre"))
+        for point in points:
+            hooks.enter_context(backend.hook(point, partial(change, point.layer)))
         yield
     if silent := sorted(set(intervention.layers) - fired):
         raise InterpError(
@@ -57,7 +57,4 @@ def _locate(intervention: Intervention, model: Any, kind: type[HuggingFace]) -> 
     backend = backend_for(model)
     if not isinstance(backend, kind):
         raise InterpError(f"This needs a {kind.name} model, but got a {type(model).__name__}.")
-    site = intervention.space.site
-    intervention.require_fits(backend.space, backend.anatomy.depth, backend.anatomy.width_at(site))
-    backend.anatomy.locate(site, intervention.layers)
-    return backend, [Point(site, layer) for layer in intervention.layers]
+    return backend, locate(intervention, backend)

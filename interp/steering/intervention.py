@@ -63,6 +63,10 @@ class Intervention:
             raise InterpError(
                 f"{self} and the model are from {difference}. If you mean to, say so with direction.transplant(model)."
             )
+        if not self.space.numbered:
+            raise InterpError(
+                f"{self} came from a bare array, so its layer is not known. Use direction.transplant(layers=[N])."
+            )
         if max(self.layers) >= depth:
             raise InterpError(f"{self} is for layer {max(self.layers)}, but the model's layers are 0-{depth - 1}.")
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
-
 from interp.anatomy import Point
-from interp.backends.base import Backend, Pass
+from interp.backends.base import Backend
 from interp.engine.engine import Engine
 from interp.errors import InterpError, InterpWarning
+from interp.space import SITES
 from interp.steering.intervention import Intervention
 
 _BARE_CALL = (
@@ -25,14 +24,7 @@ def intervening(engine: Engine, interventions: Sequence[Any]) -> Iterator[None]:
     for each in interventions:
         if not isinstance(each, Intervention):
             raise InterpError(f"Expected an intervention, such as direction.add(4.0), but got a {type(each).__name__}.")
-        each.require_fits(backend.space, backend.anatomy.depth, backend.anatomy.width_at(each.space.site))
-        site, _ = backend.anatomy.locate(each.space.site, each.layers)
-        if site != each.space.site:
-            raise InterpError(f"Name the site of {each} from its block down: {site!r}.")
-        if backend.anatomy.width_at(site) is None:
-            each.require_fits(
-                backend.space, backend.anatomy.depth, _measure_width(backend, Point(site, each.layers[0]))
-            )
+        locate(each, backend)
 
     bare_calls, given = [], engine.usage.tokens_given
 
@@ -51,7 +43,12 @@ def intervening(engine: Engine, interventions: Sequence[Any]) -> Iterator[None]:
         raise InterpError(f"The intervention never fired. {_BARE_CALL}")
 
 
-def _measure_width(backend: Backend, point: Point) -> int:
-    with backend.session():
-        ids = torch.ones(1, 1, dtype=torch.long, device=backend.device)
-        return backend.run(Pass(ids, reads={point: torch.clone})).reads[point].shape[1]
+def locate(intervention: Intervention, backend: Backend) -> list[Point]:
+    """Where an intervention applies in a model, provided that it belongs there."""
+    site, space, depth = intervention.space.site, backend.space, backend.anatomy.depth
+    intervention.require_fits(space, depth, backend.anatomy.width if site in SITES else None)
+    if (canonical := backend.anatomy.locate(site, intervention.layers)[0]) != site:
+        raise InterpError(f"Name the site of {intervention} from its block down: {canonical!r}.")
+    points = [Point(site, layer) for layer in intervention.layers]
+    intervention.require_fits(space, depth, backend.width_at(points[0]))
+    return points

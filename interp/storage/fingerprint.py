@@ -15,7 +15,6 @@ from interp.storage.tensorfile import raw_bytes
 
 _NOT_COMPUTATION = {"_name_or_path", "_commit_hash", "transformers_version", "architectures", "use_cache", "dtype"}
 _ADAPTER_STATE = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
-_HOOK_OWNERS = ("transformers", "accelerate", "peft", "nnsight", "transformer_lens", "torch", "interp")
 _FOLD_WORDS, _FOLD_ROWS = 4096, 4096
 
 
@@ -63,12 +62,14 @@ def signature(hf: Any) -> str | None:
     )
 
 
-def has_foreign_hooks(hf: nn.Module) -> bool:
-    """Whether the user has hooked the model. What their hooks do cannot be part of a key."""
-    hooks = [
-        h for module in hf.modules() for h in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    ]
-    return any((getattr(hook, "__module__", None) or "").split(".")[0] not in _HOOK_OWNERS for hook in hooks)
+def glance(hf: nn.Module) -> bytes:
+    """A few values of every parameter: enough to notice most edits through `.data`, which PyTorch does not count."""
+    samples: dict[torch.device, list[Tensor]] = {}
+    for parameter in hf.parameters():
+        if parameter.ndim and parameter.numel() and not parameter.is_meta:
+            middle = parameter.detach()[tuple(size // 2 for size in parameter.shape[:-1])]
+            samples.setdefault(parameter.device, []).append(middle[:8].float())
+    return b"".join(bytes(raw_bytes(torch.cat(each).cpu())) for each in samples.values())
 
 
 def _settings(config: Any) -> Any:

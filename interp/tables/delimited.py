@@ -23,13 +23,17 @@ def read_delimited(text: str, name: str, notes: list[str]) -> tuple[list[str], l
         else:
             delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
         lines = _parse(text, delimiter, name)
+        if delimiter == "\t":  # if every line is a whole row, a quotation mark that joins lines is just text
+            unquoted = _parse(text, delimiter, name, csv.QUOTE_NONE)
+            whole_rows = len({len(cells) for _, cells in unquoted}) == 1
+            lines = unquoted if whole_rows and len(unquoted) > len(lines) else lines
     finally:
         csv.field_size_limit(limit)
     if not lines:
         raise InterpError(f"{name} is empty.")
 
     width = _usual_width(lines)
-    first = next(i for i, (_, cells) in enumerate(lines) if width == 1 or sum(bool(c.strip()) for c in cells) > 1)
+    first = next(i for i, (_, cells) in enumerate(lines) if width == 1 or _filled_width(cells) > 1)
     if first:
         notes.append(f"The header is on line {lines[first][0]}; the title above it is not data.")
     header = lines[first][1]

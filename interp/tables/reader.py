@@ -64,6 +64,7 @@ def _json_records(text: str, name: str) -> dict[str, Any]:
     """One JSON document, or several in a row, which covers JSON Lines."""
     decoder, documents = json.JSONDecoder(), {}
     position, line = 0, 1
+    text = text if "\n" in text else text.replace("\r", "\n")
     try:
         while (start := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
             line += text.count("\n", position, start)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ LABEL_COLUMNS = ("label", "labels", "target", "y", "class", "truth", "is_true", 
 _TRUTH = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_CHAT = re.compile(r'\s*\[\s*\{\s*"(role|content)"\s*:')
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
 
 
@@ -69,8 +71,9 @@ class Table:
         """Inputs for a model: strings, or chats where the cells hold lists of messages."""
         name = self.find(name, TEXT_COLUMNS, purpose="text")
         texts = self._filled(name, missing={""})
+        chats = _plain(name) == "messages" or all(isinstance(cell, str) and _CHAT.match(cell) for cell in texts)
         for row, cell in enumerate(texts):
-            if isinstance(cell, str) and _plain(name) == "messages":
+            if isinstance(cell, str) and chats:
                 with suppress(ValueError, RecursionError):
                     texts[row] = cell = json.loads(cell)
                 if not isinstance(cell, list):
@@ -89,9 +92,14 @@ class Table:
                 row = next(row for row, word in enumerate(words) if "," in word)
                 raise self._error(row, f"the comma in {words[row]!r} may mark decimals or thousands. Use a point.")
             return values
-        if values.count(None) < len(values) / 10:
-            row = values.index(None)
+        others = Counter(word for word, value in zip(words, values, strict=True) if value is None)
+        if others.total() < len(words) / 10 or (others.total() <= len(words) / 2 and min(others.values()) == 1):
+            row = words.index(min(others, key=others.__getitem__))
             raise self._error(row, f"{words[row]!r:.60} in {name!r} is not a number or true/false like the others.")
+        spellings: dict[str, str] = {}
+        for row, word in enumerate(words):
+            if (first := spellings.setdefault(word.casefold(), word)) != word:
+                raise self._error(row, f"the labels {first!r} and {word!r} differ only in case. Spell them alike.")
         return words
 
     def groups(self, name: str) -> list[str]:

@@ -14,11 +14,14 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.activations import Activations, InMemory, RowText, Source, require_finite, starts_of
+from interp.backends.base import Backend
+from interp.backends.foreign_hooks import foreign_hooks, is_steered
 from interp.engine.engine import Engine
 from interp.engine.rows import Row, common_prefix
+from interp.engine.trial import hooks_change_values
 from interp.errors import InterpError, InterpWarning
 from interp.progress import progress_bar
-from interp.storage.fingerprint import has_foreign_hooks, weights_fingerprint
+from interp.storage.fingerprint import weights_fingerprint
 from interp.storage.store import Shelf
 from interp.storage.tensorfile import PathLike
 from interp.tasks.reading import Reader
@@ -98,6 +101,8 @@ def capture(
     missing = {
         key: requests[i] for i, key in reversed(list(enumerate(keys))) if any(key not in s for s in shelves.values())
     }
+    if store is not None and foreign_hooks(engine.backend.hf):
+        _guard_store(engine.backend, writing=bool(missing))
     engine.usage.tokens_given += sum(len(row.ids) for row in encoded)
 
     with engine.backend.session(), progress_bar(len(missing), "Capturing", "row", enabled=progress) as bar:
@@ -125,11 +130,20 @@ def _shelves(
         return {site: _Memory(requests, layers) for site, layers in sites.items()}
     if not engine.backend.has_weights:
         raise InterpError("A store is keyed by the model's weights, which are remote. Use acts.save(folder) instead.")
-    if has_foreign_hooks(engine.backend.hf):
-        message = "The model has hooks of your own. If they change activations, give each setting its own store."
-        warnings.warn(message, InterpWarning, stacklevel=4)
     weights = weights_fingerprint(engine.backend.hf)
     return {site: Shelf(store, weights, site, layers) for site, layers in sites.items()}
+
+
+def _guard_store(backend: Backend, *, writing: bool) -> None:
+    """Values that someone's hooks have changed must not be filed as the model's own."""
+    if is_steered(backend.hf) or (writing and hooks_change_values(backend)):
+        raise InterpError(
+            "Hooks on the model change its activations, and a store cannot tell such values from plain ones. "
+            "Steer with `model.intervene`, or capture without a store."
+        )
+    if not writing:
+        message = "The model has hooks of your own. These rows came from the store, so the hooks had no effect on them."
+        warnings.warn(message, InterpWarning, stacklevel=4)
 
 
 def _compute(

@@ -1,6 +1,7 @@
 """`interp check`: the toolkit's promises, tested on the user's own model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.anatomy import Point
 from interp.backends import operations
 from interp.engine.engine import Engine
 from interp.engine.trial import relative_error, tolerance, trial_ids
@@ -77,15 +79,14 @@ def check(model: Any, engine: Engine) -> Checks:
 def _plain(model: Any, ids: list[int]) -> Float[Tensor, "token layer d"]:
     outputs: list[Tensor] = []
 
-    def record(_: Any, __: Any, output: Any) -> None:
-        outputs.append((output[0] if isinstance(output, tuple | list) else output)[0].float().cpu().clone())
+    def record(hidden: Tensor) -> Tensor:
+        outputs.append(hidden[0].float().cpu().clone())
+        return hidden
 
-    hooks = [block.register_forward_hook(record) for block in model.hf.get_submodule(model._backend.anatomy.blocks)]
-    try:
+    with ExitStack() as hooks:
+        for layer in range(model.depth):
+            hooks.enter_context(model._backend.hook(Point("resid_post", layer), record))
         model.hf(input_ids=torch.tensor([ids], device=model.device), use_cache=False)
-    finally:
-        for hook in hooks:
-            hook.remove()
     return torch.stack(outputs, dim=1)
 
 

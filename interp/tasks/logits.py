@@ -12,6 +12,8 @@ from interp.engine.engine import Engine
 from interp.engine.rows import Past, Row
 from interp.errors import InterpError
 
+_NODES_AT_ONCE = 256  # in float32, with a large vocabulary, a whole pass of logits is several gigabytes
+
 
 class Logits:
     """Iterate to run the rows. Each pass yields which of the wanted positions it reached, counted over all rows; for
@@ -48,8 +50,13 @@ class Logits:
             for index in step.computes(ends):
                 row, length = kept[index]
                 self.pasts[row] = Past(self._rows[row].names[:length], step.states_through(int(ends[index])), weights)
-            if len(here):
-                yield here, which.to(logits.device), logits.float()
+            for start in range(0, len(slots), _NODES_AT_ONCE):
+                part = (which >= start) & (which < start + _NODES_AT_ONCE)
+                yield (
+                    here[part.numpy()],
+                    (which[part] - start).to(logits.device),
+                    logits[start : start + _NODES_AT_ONCE].float(),
+                )
 
 
 def next_token_logprobs(

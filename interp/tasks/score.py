@@ -59,7 +59,6 @@ def score(
     engine: Engine,
     encoder: Encoder,
     encoded: Sequence[Encoded],
-    rows: Sequence[Row],
     options: Any,
     *,
     end: str,
@@ -67,7 +66,7 @@ def score(
     progress: bool,
 ) -> Scores:
     """See `Model.score`."""
-    choices = _per_row(options, len(rows))
+    choices = _per_row(options, len(encoded))
     tokens = []
     for index, (row, each) in enumerate(zip(encoded, choices, strict=True)):
         with at_row(index):
@@ -76,6 +75,7 @@ def score(
             if len(set(tokens[-1])) < len(each):
                 raise InterpError(f"two of the options {listing(each)} are the same tokens.")
 
+    rows = engine.rows(encoded, continued=[max(map(len, each)) > 1 for each in tokens])
     logprobs = torch.full((len(rows), max(map(len, choices))), torch.nan, dtype=torch.float32)
     order = sorted(range(len(rows)), key=lambda index: rows[index].sort_key)
     with (

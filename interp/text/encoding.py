@@ -86,11 +86,15 @@ class Encoder:
         return rows
 
     def encode_prompts(
-        self, inputs: Inputs, template: Mapping[str, Any] | None, prefill: str | Sequence[str], reasoning: bool | None
+        self,
+        inputs: Inputs,
+        template: Mapping[str, Any] | None,
+        prefill: str | Sequence[str] | None,
+        reasoning: bool | None,
     ) -> list[Encoded]:
         """Encode rows for the model to go on from. A chat's closing assistant turn is continued, like a prefill."""
         items, shared = as_rows(inputs), Template(self.tokenizer, template or {})
-        prefills = [prefill] * len(items) if isinstance(prefill, str) else list(prefill)
+        prefills = [prefill or ""] * len(items) if isinstance(prefill, str | None) else list(prefill)
         if len(prefills) != len(items) or not all(isinstance(text, str) for text in prefills):
             raise InterpError(f"The prefill must be one text, or one for each of the {len(items)} rows.")
         rows = []

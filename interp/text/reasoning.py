@@ -1,4 +1,4 @@
-"""Switch a model's reasoning on or off, and tell it from the answer. Reasoning is what lies in `<think>` tags."""
+"""Switch a model's reasoning on or off, and tell it from the answer."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,13 @@ from interp.errors import InterpError
 from interp.text.chats import END_THINK, THINK, Message, Template
 
 _SWITCHES = ("enable_thinking", "thinking")
+_FINAL_CHANNEL = "<|channel|>final<|message|>"
+_BLOCKS = {
+    THINK: END_THINK,
+    "[THINK]": "[/THINK]",  # Mistral
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|channel|>analysis<|message|>": f"<|end|><|start|>assistant{_FINAL_CHANNEL}",  # gpt-oss
+}
 
 
 def with_reasoning(template: Template, messages: Sequence[Message], on: bool) -> tuple[Template, str]:
@@ -28,7 +35,9 @@ def is_reasoning(prompt: str, prefill: str = "") -> bool:
 
 def split_reasoning(text: str, opened: bool) -> tuple[str | None, str]:
     """The reasoning, if any, and the answer. Reasoning that never ended leaves the answer empty."""
-    if not opened and not text.lstrip().startswith(THINK):
-        return None, text
-    reasoning, _, answer = (text if opened else text.lstrip().removeprefix(THINK)).partition(END_THINK)
-    return reasoning.strip(), answer.lstrip()
+    text = THINK + text if opened else text
+    for start, end in _BLOCKS.items():
+        if text.lstrip().startswith(start):
+            reasoning, _, answer = text.lstrip().removeprefix(start).partition(end)
+            return reasoning.strip(), answer.lstrip()
+    return None, text.removeprefix(_FINAL_CHANNEL)

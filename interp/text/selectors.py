@@ -93,9 +93,11 @@ def position(where: int | slice | Sequence[int]) -> Selector:
 
 
 def _prompt(row: Encoded) -> Mask:
-    """Everything before a closing assistant turn's content; the whole row if it has none."""
+    """Everything before a closing assistant turn's content, or before a prefill; the whole row if it has neither."""
     stop = len(row.ids)
-    if row.messages and row.messages[-1]["role"] == "assistant" and (row.messages[-1].get("content") or "").strip():
+    if row.prefill:
+        stop = max(1, int(row.covering([(len(row.text) - len(row.prefill), len(row.text))]).argmax()))
+    elif row.messages and row.messages[-1]["role"] == "assistant" and (row.messages[-1].get("content") or "").strip():
         stop = int(role("assistant", turn=-1).mask(row).argmax())
     return np.arange(len(row.ids)) < stop
 

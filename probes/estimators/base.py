@@ -1,7 +1,7 @@
 """What all probes share: choosing their layer, and turning scores into predictions."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -94,6 +94,7 @@ class Probe(ClassifierMixin, BaseEstimator, ABC):
         target = Target.of(y, len(acts), self.task)
         self.classes_, self.space_, self.n_features_in_ = target.classes, acts.space, acts.width
         self.layer_ = None if bare and self.layer is None else int(self.layer or 0 if bare else acts.layers[0])
+        self.space_ = replace(self.space_, numbered=True) if bare and self.layer is not None else self.space_
         return acts, target
 
     def _own_layer(self, X: Any) -> Activations:

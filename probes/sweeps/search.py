@@ -67,8 +67,7 @@ def sweep(
     if shuffles < 1:
         raise InterpError(f"The shuffled baseline needs at least 1 shuffle, but {shuffles} were asked for.")
     given = group_codes(groups, len(rows))
-    units = merge_repeats(given, texts) if texts is not None and any(texts) else given
-    fold = assign_folds(target, units, folds, seed)
+    units, fold = _split(target, given, texts, folds, seed)
     intervals = CrossValidatedIntervals(Bootstrap(len(rows), units, resamples=resamples, seed=seed), target)
 
     def cross_validate(index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,10 +104,25 @@ def sweep(
     )
 
 
-def check_labels(labels: Any, groups: Any = None, *, folds: int = 5, task: Task = "auto") -> None:
+def check_labels(
+    labels: Any, groups: Any = None, *, texts: Sequence[str] | None = None, folds: int = 5, task: Task = "auto"
+) -> None:
     """Raise now what `sweep` would raise about these labels and groups, before hours go into capturing."""
     target = Target.of(labels, len(labels), task)
-    assign_folds(target, group_codes(groups, len(target)), folds, seed=0)
+    _split(target, group_codes(groups, len(target)), texts, folds, seed=0)
+
+
+def _split(
+    target: Target, groups: Int[np.ndarray, " row"], texts: Sequence[str] | None, folds: int, seed: int
+) -> tuple[Int[np.ndarray, " row"], Int[np.ndarray, " row"]]:
+    """Each row's independent unit, and its fold."""
+    units = merge_repeats(groups, texts) if texts is not None and any(texts) else groups
+    try:
+        return units, assign_folds(target, units, folds, seed)
+    except InterpError as error:
+        if units.max() == groups.max():
+            raise
+        raise InterpError(f"{error.problem} Rows with the same text count as one group.", row=error.row) from None
 
 
 def _best(merits: np.ndarray) -> int:

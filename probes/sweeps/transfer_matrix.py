@@ -1,5 +1,6 @@
 """Does a probe fitted on one data set work on another?"""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from interp import InterpError
+from interp import InterpError, InterpWarning
 from interp.activations import as_activations
 from interp.labels import as_binary
 from probes.estimators.base import Probe
@@ -68,8 +69,8 @@ def transfer(
         seed: Seeds the folds and the resamples.
         progress: Show a bar for each long sweep.
 
-    The diagonal is cross-validated. Off it, intervals resample the test set only, and nothing is held out: sets that
-    are about the same subjects can transfer, or flip, by memorising them.
+    The diagonal is cross-validated. Off it, intervals resample the test set only, and texts that were fitted on are
+    left out. Sets about the same subjects can still transfer, or flip, by memorising them.
     """
     if len(datasets) < 2 or any(len(parts) not in (2, 3) for parts in datasets.values()):
         raise InterpError("Give at least two data sets, each as (acts, labels) or (acts, labels, groups).")
@@ -84,6 +85,18 @@ def transfer(
     estimates = {}
     for train, source in sweeps.items():
         for test, goal in sweeps.items():
-            scores: np.ndarray = source.probe.decision_function(acts[test])
-            estimates[train, test] = goal.best if train == test else auroc(goal.labels, scores, goal.groups, seed=seed)
+            if train == test:
+                estimates[train, test] = goal.best
+                continue
+            seen = set(filter(None, acts[train].texts or ()))
+            new = np.array([text not in seen for text in acts[test].texts or [""] * len(acts[test])])
+            if not new.any():
+                raise InterpError(f"Every text of {test!r} is also in {train!r}, so nothing is left to test on.")
+            if not new.all():
+                message = (
+                    f"{(~new).sum()} rows of {test!r} have a text that is in {train!r}, and are left out of that test."
+                )
+                warnings.warn(message, InterpWarning, stacklevel=2)
+            scores = source.probe.decision_function(acts[test][new])
+            estimates[train, test] = auroc(goal.labels[new], scores, goal.groups[new], seed=seed)
     return TransferResult(estimates, sweeps)

@@ -89,6 +89,18 @@ def test_captured_activations_are_swept_without_a_model(data, tiny_folder, tmp_p
     assert "of another text" in command("sweep", "--records", records, "--out", tmp_path / "other").stderr
 
 
+def test_chats_are_matched_to_their_activations_too(data, tiny_folder, tmp_path):
+    table = pd.read_csv(data)
+    table.assign(text=[[{"role": "user", "content": text}] for text in table["text"]]).to_json(
+        tmp_path / "chats.json", orient="records"
+    )
+    command("capture", tmp_path / "chats.json", "--model", tiny_folder, "--out", tmp_path / "acts", "--layers", "1")
+    records = tmp_path / "acts" / "records.jsonl"
+    assert command("sweep", "--records", records, "--out", tmp_path / "run").exit_code == 0
+    records.write_text("\n".join(reversed(records.read_text().splitlines())))
+    assert "of another text" in command("sweep", "--records", records, "--out", tmp_path / "other").stderr
+
+
 def test_flags_override_the_config_file(sweep, tmp_path):
     (tmp_path / "settings.toml").write_text('folds = 4\nseed = 1\nlayers = "2"')
     sweep("--config", tmp_path / "settings.toml", "--seed", 2)

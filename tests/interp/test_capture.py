@@ -199,3 +199,32 @@ def test_the_real_model_equals_plain_passes(smol):
     for index, ids in enumerate(smol.encode(inputs)):
         assert zoo.error(acts.row(index), zoo.reference(smol.hf, ids)[0]) < 1e-4
     assert not any("forward" in module.__dict__ for module in smol.hf.modules())
+
+
+def test_a_site_by_heads_is_read_at_any_length_and_one_by_tokens_within_heads_at_none():
+    for length in (3, 4):  # the models have four heads
+        assert zoo.model("qwen3").capture([[5] * length], site="self_attn.q_norm").width == zoo.WIDTH
+        with pytest.raises(interp.InterpError, match="one vector per token"):
+            zoo.model("gemma3").capture([[5] * length], site="self_attn.q_norm")
+
+
+def test_attention_scaled_by_slot_leaves_the_tree_before_it_matters():
+    options = {"floor_scale": 400, "intermediate_size_mlp": 48, "num_local_experts": 2, "max_position_embeddings": 1024}
+    model = interp.wrap(zoo.build("llama", kind="llama4_text", attention_chunk_size=400, **options))
+    rng = np.random.default_rng(0)
+    stem = rng.integers(2, 400, 340).tolist()
+    rows = [stem + rng.integers(2, 400, 20).tolist() for _ in range(12)]
+    assert (model.path(20)[0], model.path(360)[0]) == ("prefix tree", "padded batches")
+    assert (
+        zoo.error(model.capture(rows).values, torch.stack([zoo.reference(model.hf, row)[0][-1] for row in rows])) < 1e-4
+    )
+
+
+def test_of_several_residual_streams_the_active_one_is_read():
+    options = {"vocab_size_per_layer_input": zoo.VOCABULARY, "hidden_size_per_layer_input": 8, "laurel_rank": 4}
+    options |= {"num_kv_shared_layers": 0, "activation_sparsity_pattern": [0.0] * zoo.DEPTH}
+    model = interp.wrap(zoo.build("gemma3", kind="gemma3n_text", **options))
+    with torch.no_grad():
+        expected = model.hf(torch.tensor([ROWS[0]], device=zoo.DEVICE), output_hidden_states=True).hidden_states[2]
+    assert zoo.error(model.capture(ROWS, layers=1, pool=None).row(0)[:, 0], expected[0, 0].cpu()) < 1e-4
+    assert model.check().passed

@@ -78,13 +78,17 @@ def test_a_side_branch_pays_for_the_dialogue_that_goes_on():
     assert talk.state is None
 
 
-@pytest.mark.parametrize("change", ["weights", "model", "steering"])
+@pytest.mark.parametrize("change", ["weights", "data", "hook", "model", "steering"])
 def test_stale_state_is_not_used(change):
     model, talk = fresh("llama"), interp.Dialogue(chat("Hello there, how are you today?"))
     before = model.score(talk, OPTIONS).logprobs
     if change == "weights":
         with torch.no_grad():
             zoo.blocks(model.hf)[0].mlp.up_proj.weight.mul_(2)
+    if change == "data":
+        zoo.blocks(model.hf)[0].mlp.up_proj.weight.data *= 2
+    if change == "hook":
+        zoo.blocks(model.hf)[0].register_forward_hook(lambda _, __, out: out + 1)
     model = interp.wrap(zoo.build("llama", seed=1), model.tokenizer) if change == "model" else model
     with model.intervene(zoo.direction(model, [0]).add(float(change == "steering"), tokens=interp.span("Hello"))):
         after = model.score(talk, OPTIONS).logprobs

@@ -100,6 +100,8 @@ def scripted(monkeypatch, model, text):
         ("qwen3", "The city of Paris", {"max_new_tokens": 2}, (None, "The city", "length")),
         ("qwen3", "<think>\nhm. yes\n</think>\n\nblue. more", {"stop": "."}, ("hm. yes", "blue", "stop")),
         ("qwen3", "<think> The city of", {"max_new_tokens": 3}, ("The", "", "length")),
+        ("qwen3", "<|channel>thought\nhm<channel|>Yes</s>", {}, ("hm", "Yes", "eos")),
+        ("qwen3", "<|channel|>final<|message|>Yes</s>", {}, (None, "Yes", "eos")),
         ("deepseek_r1_distill", "hm</think>blue</s>", {}, ("hm", "blue", "eos")),
         ("deepseek_r1_distill", "blue</s>", {"reasoning": False}, (None, "blue", "eos")),
     ],

@@ -164,3 +164,28 @@ def test_a_direction_from_elsewhere_is_refused_with_the_reason():
         foreign.add(float("nan"))
     with model.intervene(foreign.transplant(model).add()):
         assert len(model.capture(ROWS)) == 5
+
+
+def test_steering_the_assistant_is_refused_where_no_answer_token_is_fed():
+    model = zoo.model("llama")
+    with model.intervene(zoo.direction(model, [1]).add(5, tokens=interp.role("assistant"))):
+        assert len(model.score(chat("Hello"), [[5, 6]])) == 1
+        with pytest.raises(interp.InterpError, match="use tokens='response'"):
+            model.score(chat("Hello"), [[5], [6]])
+
+
+@pytest.mark.parametrize("tokens", ["prompt", "response"])
+def test_prompt_and_response_are_the_same_tokens_in_capture_and_score(tokens):
+    model, messages = zoo.model("llama", "gemma3"), chat("Hello", "I think the answer is")
+    with model.intervene(zoo.direction(model, [1]).add(2, tokens=tokens)):
+        expected = model.next_token_logprobs(messages, interp.role("assistant")[-1])[0][0, 5]
+        assert model.score(messages, [[5]]).logprobs.item() == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_a_direction_from_a_bare_array_does_not_pass_for_layer_zero():
+    model = zoo.model("llama")
+    v = directions.mean_difference(np.asarray(model.capture(ROWS, layers=3)), [0, 1, 0, 1, 0])
+    with pytest.raises(interp.InterpError, match="its layer is not known"), model.intervene(v.add()):
+        model.capture(ROWS)
+    with model.intervene(v.transplant(layers=np.array([3])).add()):
+        assert len(model.capture(ROWS)) == 5

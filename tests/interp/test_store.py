@@ -92,10 +92,22 @@ def test_another_template_misses(model, tmp_path):
     assert passes(model, chat, store=tmp_path, template={"enable_thinking": False}) > 0
 
 
-def test_the_users_own_hooks_get_a_warning(model, tmp_path):
+def test_hooks_that_only_watch_may_use_a_store(model, tmp_path):
     zoo.blocks(model.hf)[0].register_forward_hook(lambda *_: None)
+    model.capture(ROWS, store=tmp_path)
     with pytest.warns(interp.InterpWarning, match="hooks of your own"):
-        model.capture(ROWS, store=tmp_path)
+        assert passes(model, ROWS, store=tmp_path) == 0
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_hooks_that_steer_cannot_poison_a_store(model, tmp_path, ours):
+    block, steering = zoo.blocks(model.hf)[1], zoo.direction(model, [1]).add(4.0)
+    with steering.hook(model.hf) if ours else block.register_forward_hook(lambda _, __, out: out + 1):
+        steered = model.capture(ROWS).values
+        with pytest.raises(interp.InterpError, match="Hooks on the model change"):
+            model.capture(ROWS, store=tmp_path)
+        assert torch.equal(model.capture(ROWS).values, steered)
+    assert zoo.error(model.capture(ROWS, store=tmp_path).values, zoo.model("llama").capture(ROWS).values) < 1e-5
 
 
 def test_a_stopped_capture_resumes_where_it_was(model, tmp_path, small_shards, monkeypatch):

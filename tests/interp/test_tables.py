@@ -51,6 +51,8 @@ def test_any_text_survives_a_csv_file(tmp_path_factory, texts):
 def test_a_tsv_file_without_quoting_keeps_its_quotation_marks(tmp_path):
     table = read(tmp_path, 'text\tlabel\n"Hamlet" is a play\t1\nIt is "long"\t0\n', "a.tsv")
     assert table.texts() == ['"Hamlet" is a play', 'It is "long"']
+    table = read(tmp_path, 'text\tlabel\n"Stop it\t1\nfine\t0\nhe is 5"\t1\n', "a.tsv")
+    assert table.texts() == ['"Stop it', "fine", 'he is 5"']
 
 
 def test_one_column_of_sentences_is_not_cut_at_its_commas(tmp_path):
@@ -60,7 +62,7 @@ def test_one_column_of_sentences_is_not_cut_at_its_commas(tmp_path):
 def test_chats_come_from_a_messages_column(tmp_path):
     chat = [{"role": "user", "content": "Hello"}]
     assert read(tmp_path, json.dumps({"messages": chat, "label": 1}), "a.jsonl").texts() == [chat]
-    assert read(tmp_path, pd.DataFrame({"messages": [json.dumps(chat)], "label": 1}).to_csv()).texts() == [chat]
+    assert read(tmp_path, pd.DataFrame({"prompt": [json.dumps(chat)], "label": 1}).to_csv()).texts() == [chat]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +73,8 @@ def test_chats_come_from_a_messages_column(tmp_path):
         ("a.csv", "text,label\na,1\n\nb,\n", r"line 4 \(row 2\): 'label' has no value"),
         ("a.csv", "text,label\na,1\n,0\n", "line 3 .*'text' has no value"),
         ("a.csv", "text,label\n" + "a,true\n" * 20 + "b,ture\n", "line 22 .*'ture'"),
+        ("a.csv", "text,label\na,1\nb,#DIV/0!\nc,0\n", "line 3 .*'#DIV/0!'"),
+        ("a.csv", "text,label\na,pos\nb,neg\nc,Pos\n", "line 4 .*differ only in case"),
         ("a.csv", 'text,label\na,"1,234"\n', "decimals or thousands"),
         ("a.csv", "text,label\na,1\nb, c,0\nd,1\n", "line 3: 3 cells under a header of 2"),
         ("a.csv", 'text,label\na,1\n"b,0\nc,1\n', "line 3: a quoted cell"),
@@ -84,7 +88,7 @@ def test_chats_come_from_a_messages_column(tmp_path):
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.parquet", FRAME.to_parquet()[:-20], "damaged"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_a_bad_table_names_the_cause_and_the_line(tmp_path, name, content, message):
     with pytest.raises(interp.InterpError, match=message):  # noqa: PT012

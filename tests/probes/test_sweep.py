@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import interp
 import probes
+from tests import zoo
 from tests.probes.planted import ragged
 
 QUICK = {"shuffles": 1, "resamples": 200}
@@ -164,3 +165,11 @@ def test_a_continuous_label_is_scored_by_rank_correlation():
     assert r.best.value == pytest.approx(spearmanr(labels, r.scores).statistic)
     assert r.best.low > 0.95
     assert not r.curve[None, None, 0].excludes(0)
+
+
+def test_transfer_does_not_test_on_texts_that_it_fitted():
+    acts = zoo.model("llama").capture([f"text {n}" for n in range(80)], layers=3)
+    labels = np.random.default_rng(0).permutation(80) % 2
+    with pytest.warns(interp.InterpWarning, match="40 rows of"):
+        result = probes.transfer({"a": (acts[:60], labels[:60]), "b": (acts[20:], labels[20:])})
+    assert (result["a", "b"].n, result["a", "b"].excludes(0.5)) == (20, False)
