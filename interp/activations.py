@@ -210,6 +210,8 @@ class Activations:
 
     def batches(self, max_bytes: int = BATCH_BYTES) -> Iterator["Activations"]:
         """Consecutive runs of rows, each about `max_bytes` when read, and at least one row."""
+        if not len(self):
+            raise InterpError("There are no rows of activations.")
         batch = starts_of(self.counts) // max(1, max_bytes // (4 * len(self.layers) * self.width))
         for rows in np.split(np.arange(len(self)), np.flatnonzero(np.diff(batch)) + 1):
             yield self[rows]

@@ -9,11 +9,16 @@ from jaxtyping import Bool, Float, Shaped
 from interp.errors import InterpError, listing
 
 
+def as_array(values: Any) -> np.ndarray:
+    """As `np.asarray`, but also for tensors on a GPU, in bfloat16 or with a gradient."""
+    if isinstance(values, torch.Tensor):
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    return np.asarray(values)
+
+
 def as_column(values: Any, name: str, rows: int | None = None) -> Shaped[np.ndarray, " row"]:
     """One value per row, none of them missing."""
-    if isinstance(values, torch.Tensor):
-        values = (values.double() if values.dtype == torch.bfloat16 else values).numpy(force=True)
-    column = np.asarray(values)
+    column = as_array(values)
     if column.dtype.kind == "U" and not isinstance(values, np.ndarray):
         column = np.asarray(values, dtype=object)  # NumPy would have spelt a NaN among strings as "nan"
     if column.ndim == 2 and column.shape[1] == 1:
@@ -26,7 +31,9 @@ def as_column(values: Any, name: str, rows: int | None = None) -> Shaped[np.ndar
         missing = np.isnan(column) if column.dtype.kind == "f" else np.array([_is_missing(v) for v in column])
         if missing.any():
             raise InterpError(f"the value in {name} is missing or NaN.", row=int(missing.argmax()))
-    return np.array(column.tolist()) if column.dtype.kind == "O" else column
+    if column.dtype.kind != "O":
+        return column
+    return np.array([str(value) if isinstance(value, tuple) else value for value in column.tolist()])
 
 
 def as_numbers(values: Any, name: str, rows: int | None = None) -> Float[np.ndarray, " row"]:

@@ -100,8 +100,8 @@ def _adopt(folder: RunFolder, source: Path, texts: list[Any]) -> None:
         raise InterpError(f"--{fixed[0]} cannot change activations that are already captured. Name a --model.")
     if len(acts) != len(texts):
         raise InterpError(f"There are {len(texts)} records, but the activations beside them have {len(acts)} rows.")
-    for row, (text, captured) in enumerate(zip(texts, acts.texts or [None] * len(texts), strict=True)):
-        if captured is not None and _is_text(text) and _words(text) != captured:
+    for row, (text, captured) in enumerate(zip(texts, acts.texts or [], strict=False)):
+        if _is_text(text) and _words(text) != captured:
             raise InterpError("the activations beside these records are of another text.", row=row)
     acts.layer(CaptureConfig(layers=config["layers"]).capture_options()["layers"]).save(folder.path)
     if (source / "config.json").exists():

@@ -82,7 +82,8 @@ def _add_confounding(report: Report, found: Confounding) -> None:
     report.add_figure(
         "cells",
         f"The label against {found.column!r}",
-        "Held-out scores, with each cell's median and quartiles. The two variables conflict in B and C. A probe that "
+        f"Held-out scores, with each cell's median and quartiles. The confound is 1 where it has {found.positive!r}. "
+        "The two variables conflict in B and C. A probe that "
         "follows the label puts B above C; one that follows the confound puts C above B.",
         audit.plot,
         size=(8.4, 3),

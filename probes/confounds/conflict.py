@@ -8,10 +8,10 @@ from jaxtyping import Float, Int
 
 from directions.decomposition import CELLS, cell_of
 from interp.labels import as_binary, as_numbers
-from probes.confounds.controls import adjusted_auroc, covariate_matrix, separable, shuffle_null
+from probes.confounds.controls import adjusted_auroc, covariate_matrix, shuffle_null
 from probes.confounds.result import Audit
 from probes.metrics.estimate import FEWEST_GROUPS, Bootstrap, Estimate, Statistic, group_codes
-from probes.metrics.ranking import weighted_auroc, widen_if_perfect
+from probes.metrics.ranking import as_proportion, weighted_auroc
 
 A, B, C, D = range(4)
 
@@ -45,7 +45,7 @@ def audit(
         *(as_binary(v, name, len(scores), need_both=False)[0] for v, name in ((label, "label"), (confound, "confound")))
     )
     codes = group_codes(groups, len(scores))
-    others = None if covariates is None else covariate_matrix(covariates, len(scores))
+    others, inseparable = covariate_matrix({} if covariates is None else covariates, cells)
     units = [len(np.unique(codes[cells == cell])) for cell in (A, B, C, D)]
     result = Audit(
         "not testable", "", dict(zip(CELLS, np.bincount(cells, minlength=4).tolist(), strict=True)), scores, cells
@@ -69,25 +69,31 @@ def audit(
         used = np.isin(cells, pairs)
         (found,) = bootstrap.estimates(lambda weights: np.mean([one(weights) for one in each], axis=0))
         fewest = sum(min(units[cell] for cell in pair) for pair in pairs)
-        return replace(widen_if_perfect(found, fewest), n=int(used.sum()), groups=len(np.unique(codes[used])))
+        return replace(as_proportion(found, fewest), n=int(used.sum()), groups=len(np.unique(codes[used])))
 
     conflicting = (cells == B) | (cells == C)
-    adjustable = others is not None and separable(others, cells)
+    adjusted = estimate((B, C), statistic=adjusted_auroc(scores, others, cells, B, C)) if others.size else None
     result = replace(
         result,
         conflict=estimate((B, C)),
-        adjusted=estimate((B, C), statistic=adjusted_auroc(scores, others, cells, B, C))
-        if others is not None and adjustable
-        else None,
+        adjusted=adjusted,
         null=shuffle_null(cells[conflicting] == B, scores[conflicting], codes[conflicting], max(resamples, 1000), seed),
         agreement=estimate((A, D)),
         label_effect=estimate((A, C), (B, D)),
         confound_effect=estimate((A, B), (C, D)),
     )
     verdict, reason = _verdict(result)
-    if others is not None and not adjustable:
-        reason += " The covariates do not vary within the cells, so they could not be removed."
-    return replace(result, verdict=verdict, reason=reason)
+    if inseparable:
+        reason += f" The cells determine {' and '.join(inseparable)}, which therefore could not be removed."
+    if conflicting.mean() > 0.6:
+        reason += " Most rows conflict: if the confound's 0 is what goes with the label's 1, reverse it."
+    return replace(result, verdict=verdict, reason=reason + _coding(label, confound))
+
+
+def _coding(label: Any, confound: Any) -> str:
+    """Which names counted as 1, where the values are not numbers."""
+    positives = {name: as_binary(v, name, need_both=False)[1] for name, v in (("label", label), ("confound", confound))}
+    return "".join(f" The {name}'s 1 is {value!r}." for name, value in positives.items() if value != 1)
 
 
 def _cell_over_cell(
@@ -119,7 +125,12 @@ def _verdict(found: Audit) -> tuple[str, str]:
             "follows the covariates",
             f"{figure}, but {found.adjusted:.2f} without the covariates, which may explain it.",
         )
-    if side == 1 and label in (1, None):
+    if side == 1 and label is None:
+        return (
+            "not testable",
+            f"{figure}. But with so few rows where they agree, the confound reversed would score the same.",
+        )
+    if side == 1 and label == 1:
         also = f" It also moves with the confound ({found.confound_effect:.2f} at a fixed label)." if confound else ""
         return "follows the label", f"{figure}: it sides with the label.{also}"
     if side == -1 and confound in (1, None):

@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from interp.labels import as_column, as_numbers
+from interp.labels import as_array, as_column, as_numbers
 from probes.metrics.estimate import Statistic, Weights
 from probes.metrics.ranking import weighted_auroc
+
+_KNOTS = np.array([0.2, 0.4, 0.6, 0.8])
+_RESOLUTION = 0.05  # of the scores' deviation
 
 
 @dataclass(frozen=True)
@@ -22,29 +26,41 @@ class Null:
     p: float
 
 
-def covariate_matrix(covariates: Any, rows: int) -> Float[np.ndarray, "row column"]:
-    """From one column, a `[row, k]` array, a mapping or a data frame. Categories become indicator columns."""
+def covariate_matrix(
+    covariates: Any, cells: Int[np.ndarray, " row"]
+) -> tuple[Float[np.ndarray, "row column"], list[str]]:
+    """Columns to regress on, and the names of any covariates that the cells determine, which cannot be among them.
+
+    `covariates` is one column, a `[row, k]` array, a mapping or a data frame.
+    """
     if isinstance(covariates, Mapping) or hasattr(covariates, "columns"):
         named = {f"the covariate {name!r}": covariates[name] for name in covariates}
-    elif np.ndim(covariates) == 2:
-        named = {f"covariate {index}": column for index, column in enumerate(np.asarray(covariates).T)}
+    elif as_array(covariates).ndim == 2:
+        named = {f"covariate {index}": column for index, column in enumerate(as_array(covariates).T)}
     else:
         named = {"the covariate": covariates}
-    columns = [np.empty((rows, 0))]
-    for name, values in named.items():
-        column = as_column(values, name, rows)
-        numeric = column.dtype.kind in "biuf"
-        columns.append(as_numbers(column, name)[:, None] if numeric else column[:, None] == np.unique(column)[1:])
-    matrix = np.hstack(columns).astype(np.float64)
-    matrix = matrix[:, np.ptp(matrix, axis=0) > 0]
-    return (matrix - matrix.mean(0)) / matrix.std(0)
-
-
-def separable(covariates: Float[np.ndarray, "row column"], cells: Int[np.ndarray, " row"]) -> bool:
-    """Whether every covariate varies within the cells, so that its effect can be told from theirs."""
     members = (cells[:, None] == np.unique(cells)).astype(np.float64)
-    ranks = [np.linalg.matrix_rank(x) if x.size else 0 for x in (covariates, members, np.hstack([covariates, members]))]
-    return bool(ranks[2] == ranks[0] + ranks[1])
+    matrix, inseparable = np.empty((len(cells), 0)), []
+    for name, values in named.items():
+        wider = np.hstack([matrix, _basis(as_column(values, name, len(cells)), name)])
+        ranks = [np.linalg.matrix_rank(x) if x.size else 0 for x in (wider, np.hstack([wider, members]))]
+        if ranks[1] == ranks[0] + members.shape[1]:
+            matrix = wider
+        else:
+            inseparable.append(name)
+    return matrix, inseparable
+
+
+def _basis(column: np.ndarray, name: str) -> Float[np.ndarray, "row column"]:
+    """Indicators for a few values. For many, enough curves to follow a logarithm, a threshold or a plateau."""
+    values = np.unique(column)
+    if column.dtype.kind not in "biuf" or len(values) <= len(_KNOTS) + 3:
+        basis = (column[:, None] == values[1:]).astype(np.float64)
+    else:
+        quantile = rankdata(as_numbers(column, name)) / (len(column) + 1)
+        basis = np.column_stack([column, ndtri(quantile), quantile, (quantile[:, None] - _KNOTS).clip(0)])
+        basis = basis[:, np.ptp(basis, axis=0) > 0]
+    return (basis - basis.mean(0)) / basis.std(0)
 
 
 def adjusted_auroc(
@@ -54,7 +70,7 @@ def adjusted_auroc(
     positive: int,
     negative: int,
 ) -> Statistic:
-    """The AUROC of one cell over another once the covariates' linear effect is removed, refitted in each resample.
+    """The AUROC of one cell over another once the covariates' effect is removed, refitted in each resample.
 
     The slopes are estimated within cells. Across cells, a covariate that merely goes with the label would be given
     the label's effect.
@@ -67,8 +83,9 @@ def adjusted_auroc(
         for drawn in weights.T:
             weighted = design.T * drawn
             slopes = np.linalg.lstsq(weighted @ design, weighted @ scores, rcond=1e-10)[0][: covariates.shape[1]]
-            # Rounding, so that scores which the covariates explain exactly come out tied, not ordered by noise.
-            residuals = np.round((scores[compared] - covariates[compared] @ slopes) / (scores.std() or 1), 5)
+            # Rounded, so that scores which the covariates explain come out tied, not ordered by the fit's small errors.
+            residuals = scores[compared] - covariates[compared] @ slopes
+            residuals = np.round((residuals - np.median(residuals)) / (_RESOLUTION * scores.std() or 1))
             values.append(weighted_auroc(cells[compared] == positive, residuals)(drawn[compared, None])[0])
         return np.array(values)
 

@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from probes.estimators.pooling import PoolingProbe, Terms, Weights
+from probes.estimators.tokens import TokenFeed
+from probes.targets import Target
+
+_AXES, _ITERATIONS, _MOST_ROWS = 4, 8, 2048
+_EMPHASIS = 8.0  # the length of the leading axis, beside random projections of length 1
 
 
 @dataclass(repr=False, eq=False)
@@ -30,6 +36,32 @@ class CovarianceProbe(PoolingProbe):
             **offsets,
             "readout": torch.zeros(outputs, self.rank, self.rank),
         }
+
+    def _inform(
+        self, first: dict[str, Tensor], feed: TokenFeed, rows: Int[np.ndarray, " train"], target: Target
+    ) -> None:
+        """Start some projections on the axes along which the second moment changes most with the label.
+
+        A random projection of a wide layer sees next to nothing of one correlation, and training would memorise the
+        rows before finding it. The axes are the leading eigenvectors of sum_r (y_r - mean y) X_r^T X_r / N_r, found by
+        subspace iteration, so that this matrix is never made either.
+        """
+        rows, count = rows[:_MOST_ROWS], min(_AXES, (self.rank + 1) // 2, len(first["left"]))
+        centred = target.values - target.values[rows].mean()
+        basis = torch.linalg.qr(first["left"][:, : 2 * count]).Q
+        for iteration in range(_ITERATIONS + 1):
+            product = torch.zeros_like(basis)
+            for part, z, counts in feed.parts(rows):
+                weight = torch.from_numpy((centred[part] / counts).repeat(counts)).to(z.device, z.dtype)
+                product += (z.T @ (weight[:, None] * (z @ basis.to(z.device)))).cpu()
+            if iteration < _ITERATIONS:
+                basis = torch.linalg.qr(product).Q
+        values, vectors = torch.linalg.eigh(basis.T @ product)
+        leading = values.abs().argsort(descending=True)[:count]
+        axes = basis @ vectors[:, leading]
+        signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()  # else rounding could flip an axis
+        lengths = _EMPHASIS * values[leading].abs() / values.abs().max().clamp_min(1e-30)
+        first["left"][:, :count] = first["right"][:, :count] = axes * signs * lengths
 
     def _terms(self, weights: Weights, z: Float[Tensor, "token d"]) -> Terms:
         left, right = z @ weights["left"] + weights["left_offset"], z @ weights["right"] + weights["right_offset"]

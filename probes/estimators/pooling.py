@@ -73,10 +73,17 @@ class PoolingProbe(Probe):
     @abstractmethod
     def _first_weights(self, width: int, outputs: int, generator: torch.Generator) -> dict[str, Tensor]: ...
 
+    def _inform(
+        self, first: dict[str, Tensor], feed: TokenFeed, rows: Int[np.ndarray, " train"], target: Target
+    ) -> None:
+        """Improve the first weights from the training rows, if gradient descent needs the help."""
+
     @abstractmethod
     def _terms(self, weights: Weights, z: Float[Tensor, "token d"]) -> Terms:
         """Each standardised token's salience and value."""
 
+    @torch.inference_mode(False)
+    @torch.enable_grad()
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` keeps rows that are not independent on one side of the early-stopping split."""
         self._require_sound_settings()
@@ -87,6 +94,7 @@ class PoolingProbe(Probe):
         feed = TokenFeed(acts, self.scaler_, device, self.memory, averaged=self._LINEAR_IN_TOKENS)
         labels, bias, unit = _training_labels(target, split[0])
         first = self._first_weights(acts.width, len(bias), torch.Generator().manual_seed(int(self.seed)))
+        self._inform(first, feed, rng.permutation(split[0]), target)
         weights = {
             name: weight.to(device, torch.float32).requires_grad_() for name, weight in {**first, "bias": bias}.items()
         }
@@ -112,8 +120,7 @@ class PoolingProbe(Probe):
             "max_epochs": int(self.max_epochs),
             "patience": int(self.patience),
         }
-        with torch.enable_grad():
-            self.weights_, self.history_ = train(weights, losses, split, optimiser, rng, **limits)
+        self.weights_, self.history_ = train(weights, losses, split, optimiser, rng, **limits)
         self.weights_["unit"] = torch.tensor(unit)
         if target.classes is None:
             self.weights_["bias"] = self.weights_["bias"] * unit + target.values[split[0]].mean()
@@ -153,6 +160,8 @@ class PoolingProbe(Probe):
             yield salience.cpu().double(), value.cpu().double() * self.weights_["unit"], part.counts
 
     def _rows(self, acts: Activations) -> Iterator[tuple[Tensor, Tensor]]:
+        if not acts.ragged:
+            raise InterpError("This takes ragged rows. For one row's [token, layer, d], pass acts[i] or a list of it.")
         for salience, value, counts in self._read(acts):
             yield from zip(salience.split(counts.tolist()), value.split(counts.tolist()), strict=True)
 
@@ -167,6 +176,8 @@ class PoolingProbe(Probe):
         for name, value in self.get_params().items():
             if name in ("batch_size", "max_epochs", "patience", "heads", "rank", "memory") and not value >= 1:
                 raise InterpError(f"{name} must be at least 1, but is {value!r}.")
+        if self.learning_rate is not None and not self.learning_rate > 0:
+            raise InterpError(f"learning_rate must be above 0, but is {self.learning_rate!r}.")
         if not 0 < self.validation_fraction < 1:
             raise InterpError(f"validation_fraction must be between 0 and 1, but is {self.validation_fraction!r}.")
 

@@ -1,6 +1,7 @@
 """Do stated probabilities match how often things happen?"""
 
 from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -70,7 +71,9 @@ def ece(
 
 def as_forecasts(labels: Any, probs: Any) -> tuple[Bool[np.ndarray, " row"], Float[np.ndarray, " row"]]:
     """Outcomes, and the probability given to each being positive."""
-    outcomes, _ = as_binary(labels, "labels", need_both=False)
+    outcomes, positive = as_binary(labels, "labels", need_both=False)
+    if positive != 1:
+        raise InterpError(f"Which label are the probabilities for? Pass 1 and 0, such as `labels == {positive!r}`.")
     return outcomes, as_probabilities(probs, len(outcomes))
 
 
@@ -86,9 +89,9 @@ def assign_bins(
     probs: Float[np.ndarray, " row"], bins: int, strategy: Strategy
 ) -> tuple[Int[np.ndarray, " row"], Float[np.ndarray, " edge"]]:
     """Each row's bin, and the bins' edges. Equal probabilities share a bin, so bins of equal mass may be fewer."""
-    if bins < 1 or strategy not in ("width", "mass"):
+    if not isinstance(bins, Integral) or bins < 1 or strategy not in ("width", "mass"):
         raise InterpError(
-            f"Expected at least 1 bin and the strategy 'width' or 'mass', but got {bins} and {strategy!r}."
+            f"Expected a number of bins and the strategy 'width' or 'mass', but got {bins} and {strategy!r}."
         )
     edges = np.linspace(0, 1, bins + 1)
     if strategy == "mass":

@@ -1,6 +1,7 @@
 """Compare two predictors on the same rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from interp import InterpError
 from interp.labels import as_binary, as_numbers
 from probes.metrics.calibration import Strategy, as_forecasts, assign_bins, weighted_gaps
 from probes.metrics.estimate import Bootstrap, Estimate, Statistic, weighted_mean
-from probes.metrics.ranking import weighted_auroc, weighted_recall, weighted_spearman
+from probes.metrics.ranking import checked_spearman, weighted_auroc, weighted_recall
+
+_BIAS_SEEN = 2**0.5 - 1  # resampling a calibrated predictor doubles the variance, and so shows this share of its bias
 
 
 def difference(
@@ -28,11 +31,21 @@ def difference(
     Two overlapping intervals can hide a clear difference, since much of their noise is shared. `metric` is
     `probes.auroc`, `brier`, `ece`, `recall_at_fpr` or `spearman`, and `options` are its own.
     """
-    name = metric if isinstance(metric, str) else metric.__name__
+    name = metric if isinstance(metric, str) else getattr(metric, "__name__", repr(metric))
     if name not in _STATISTICS:
-        raise InterpError(f"Cannot take a difference of {name!r}. Use one of {', '.join(_STATISTICS)}.")
+        raise InterpError(f"Cannot take a difference of {name:.60}. Use one of {', '.join(_STATISTICS)}.")
+    if unknown := set(options) - {"ece": {"bins", "strategy"}, "recall_at_fpr": {"fpr"}}.get(name, set()):
+        raise InterpError(f"{name} has no option {unknown.pop()!r}.")
     a, b = (_STATISTICS[name](labels, scores, **options) for scores in (first, second))
-    return Bootstrap(len(labels), groups, resamples=resamples, seed=seed).estimates(lambda w: a(w) - b(w))[0]
+    bootstrap = Bootstrap(len(labels), groups, resamples=resamples, seed=seed)
+    values, replicates = bootstrap.replicate(lambda weights: np.stack([a(weights), b(weights)]))
+    if name != "ece" or np.array_equal(*replicates):
+        return bootstrap.interval(values[0] - values[1], replicates[0] - replicates[1])
+    # Noise raises each ECE by an amount of its own, which pairing does not cancel. Allow for either at its worst.
+    seen = replicates.mean(1) - values
+    found = bootstrap.interval(values[0] - values[1], (replicates[0] - seen[0]) - (replicates[1] - seen[1]))
+    worst = seen.clip(0) / _BIAS_SEEN
+    return replace(found, low=found.low - float(worst[0]), high=found.high + float(worst[1]))
 
 
 def _ranked(build: Callable[..., Statistic]) -> Callable[..., Statistic]:
@@ -53,14 +66,10 @@ def _ece(labels: Any, probs: Any, bins: int = 10, strategy: Strategy = "width") 
     return lambda weights: np.abs(gaps(weights)).sum(0)
 
 
-def _spearman(labels: Any, scores: Any) -> Statistic:
-    return weighted_spearman(as_numbers(labels, "labels"), as_numbers(scores, "scores", len(labels)))
-
-
 _STATISTICS: dict[str, Callable[..., Statistic]] = {
     "auroc": _ranked(weighted_auroc),
     "recall_at_fpr": _ranked(weighted_recall),
     "brier": _brier,
     "ece": _ece,
-    "spearman": _spearman,
+    "spearman": checked_spearman,
 }

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.special import expit, logit, stdtrit
 
 from interp import InterpError, InterpWarning
-from interp.labels import as_binary, as_numbers
+from interp.labels import as_array, as_binary, as_numbers
 from probes.metrics.estimate import Bootstrap, Estimate, Statistic, Weights
 
 
@@ -27,12 +28,12 @@ def auroc_by_layer(
 ) -> list[Estimate]:
     """`auroc` for each column of `[row, layer]` scores, such as `Direction.score` gives, from the same resamples."""
     positive, _ = as_binary(labels, "labels")
-    columns = np.asarray(scores).reshape(len(scores), -1).T
+    columns = as_array(scores).reshape(len(scores), -1).T
     statistics = [weighted_auroc(positive, as_numbers(column, "scores", len(positive))) for column in columns]
     bootstrap = Bootstrap(len(positive), groups, resamples=resamples, seed=seed)
     estimates = bootstrap.estimates(lambda weights: np.stack([statistic(weights) for statistic in statistics]))
     pairs = min(len(np.unique(bootstrap.codes[positive])), len(np.unique(bootstrap.codes[~positive])))
-    return [widen_if_perfect(estimate, pairs) for estimate in estimates]
+    return [as_proportion(estimate, pairs) for estimate in estimates]
 
 
 def recall_at_fpr(
@@ -45,19 +46,25 @@ def recall_at_fpr(
     positive, _ = as_binary(labels, "labels")
     statistic = weighted_recall(positive, as_numbers(scores, "scores", len(positive)), fpr)
     bootstrap = Bootstrap(len(positive), groups, resamples=resamples, seed=seed)
-    if (negatives := int((~positive).sum())) * fpr < 1:
-        message = f"{negatives} negative rows cannot show a false-positive rate of {fpr:g}; this recall will flatter."
+    if (negatives := int((~positive).sum())) * fpr < 5:
+        message = (
+            f"{negatives} negative rows are too few to place a rate of {fpr:g}, so the recall and its interval flatter."
+        )
         warnings.warn(message, InterpWarning, stacklevel=2)
-    return widen_if_perfect(bootstrap.estimates(statistic)[0], len(np.unique(bootstrap.codes[positive])))
+    return as_proportion(bootstrap.estimates(statistic)[0], len(np.unique(bootstrap.codes[positive])))
 
 
 def spearman(x: Any, y: Any, groups: Any = None, *, resamples: int = 1000, seed: int = 0) -> Estimate:
     """The correlation of two variables' ranks."""
+    return Bootstrap(len(x), groups, resamples=resamples, seed=seed).estimates(checked_spearman(x, y))[0]
+
+
+def checked_spearman(x: Any, y: Any) -> Statistic:
     x = as_numbers(x, "x")
     y = as_numbers(y, "y", len(x))
     if not np.ptp(x) or not np.ptp(y):
         raise InterpError(f"Every value of {'y' if np.ptp(x) else 'x'} is the same, so there is no correlation.")
-    return Bootstrap(len(x), groups, resamples=resamples, seed=seed).estimates(weighted_spearman(x, y))[0]
+    return weighted_spearman(x, y)
 
 
 def weighted_recall(
@@ -98,12 +105,21 @@ def cumulative(weights: Float[np.ndarray, "row resample"]) -> Float[np.ndarray, 
     return totals
 
 
-def widen_if_perfect(estimate: Estimate, trials: int) -> Estimate:
-    """With no error in the sample, no resample has one. Use the exact bound for `trials` successes in a row."""
-    bound = 0.025 ** (1 / trials)
-    if estimate.low == 1:
-        return replace(estimate, low=bound)
-    return replace(estimate, high=1 - bound) if estimate.high == 0 else estimate
+def as_proportion(estimate: Estimate, trials: int) -> Estimate:
+    """Mend the interval of a share that rests on `trials` independent units, such as the scarcer class's groups.
+
+    Near 0 or 1 a sample that happens to hold few errors also resamples few, so percentiles fall short on the far side.
+    The interval is made symmetric in log-odds instead. With no error at all, it is the exact bound for that many
+    successes in a row.
+    """
+    value, bound = estimate.value, 0.025 ** (1 / trials)
+    if value in (0, 1):
+        low, high = (min(estimate.low, bound), 1.0) if value else (0.0, max(estimate.high, 1 - bound))
+        return replace(estimate, low=max(low, 0.0), high=min(high, 1.0))
+    scarcity = max(1, stdtrit(max(1, trials - 1), 0.975) / stdtrit(estimate.groups - 1, 0.975))
+    spread = scarcity * (estimate.high - estimate.low) / 2 / (value * (1 - value))
+    low, high = expit(logit(value) + np.array([-spread, spread])).tolist()
+    return replace(estimate, low=min(low, value), high=max(high, value))
 
 
 def weighted_spearman(x: Float[np.ndarray, " row"], y: Float[np.ndarray, " row"]) -> Statistic:

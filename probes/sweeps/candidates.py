@@ -60,17 +60,18 @@ class Candidate:
         return lambda target, train: self.fit(target[train], groups[train], acts[train]).decision_function(acts[~train])
 
 
-def list_candidates(acts: Any, probe: Probe | None, poolings: Any, seed: int) -> list[Candidate]:
+def as_spans(acts: Any) -> dict[Any, Activations]:
+    """By name; a lone set of activations has the name `None`."""
+    if not isinstance(acts, Mapping):
+        return {None: as_activations(acts)}
+    spans = {str(name): as_activations(each) for name, each in acts.items()}
+    if len(set(sizes := [len(each) for each in spans.values()])) != 1:
+        raise InterpError(f"The spans must be of the same rows, but their numbers are {sizes}.")
+    return spans
+
+
+def list_candidates(spans: Mapping[Any, Activations], probe: Any, poolings: Any, seed: int) -> list[Candidate]:
     """See `sweep` for the arguments."""
-    spans = (
-        {str(name): as_activations(each) for name, each in acts.items()}
-        if isinstance(acts, Mapping)
-        else {None: as_activations(acts)}
-    )
-    if len({len(each) for each in spans.values()}) != 1:
-        raise InterpError(
-            f"The spans must be of the same rows, but their numbers are {[len(each) for each in spans.values()]}."
-        )
     if probe is not None and poolings is not None:
         raise InterpError("Give `probe` or `poolings`, not both. `poolings` can map names to probes of your own.")
     named = None if poolings is None else _named(poolings, seed)
@@ -78,10 +79,13 @@ def list_candidates(acts: Any, probe: Probe | None, poolings: Any, seed: int) ->
     for span, rows in spans.items():
         if named and not rows.ragged and not isinstance(poolings, Mapping):
             raise InterpError("These activations are pooled already. To compare poolings, capture with pool=None.")
-        default: Mapping[Any, Probe] = (
-            {"mean": _POOLINGS["mean"](seed)} if rows.ragged else {None: _POOLINGS["last"](seed)}
-        )
-        for pooling, each in (named or (default if probe is None else {None: probe})).items():
+        name: Any = "mean" if rows.ragged and probe is None else None
+        only = {name: _POOLINGS[name or "last"](seed) if probe is None else probe}
+        for pooling, each in (named or only).items():
+            if not isinstance(each, Probe):
+                raise InterpError(
+                    f"Expected one of this package's probes, such as probes.LinearProbe(), but got {each!r:.60}."
+                )
             read = rows.pool("last") if pooling == "last" else rows
             if read.ragged and not isinstance(each, PoolingProbe):
                 raise InterpError(

@@ -61,7 +61,7 @@ def require_enough_groups(target: Target, groups: Int[np.ndarray, " row"], folds
 
 def out_of_fold(fit_and_score: FitAndScore, target: Target, fold: Int[np.ndarray, " row"]) -> Scores:
     """Each row's score from the probe that was fitted without its fold."""
-    parts = [fit_and_score(target, fold != number) for number in np.unique(fold)]
+    parts = [_held_out(fit_and_score, target, fold != number) for number in np.unique(fold)]
     return np.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
 
 
@@ -76,7 +76,14 @@ def inner_merits(
     inner: dict[int, np.ndarray] = {}
     for i, j in combinations(numbers, 2):
         held_out = (fold == i) | (fold == j)
-        scores = fit_and_score(target, ~held_out)
+        scores = _held_out(fit_and_score, target, ~held_out)
         for outer in (i, j):
             inner.setdefault(outer, np.empty((len(fold), *scores.shape[1:])))[held_out] = scores
     return np.array([target[fold != outer].measure(inner[outer][fold != outer]) for outer in numbers])
+
+
+def _held_out(fit_and_score: FitAndScore, target: Target, train: np.ndarray) -> Scores:
+    """A fold of large labels leaves a small training mean, so that pooled predictions would run against the labels.
+    Continuous predictions are therefore put on one common mean. Stratifying does the same for classes."""
+    shift = target.values.mean() - target.values[train].mean() if target.classes is None else 0
+    return fit_and_score(target, train) + shift

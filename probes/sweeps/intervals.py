@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from probes.metrics.estimate import Bootstrap, Estimate, Statistic
-from probes.metrics.ranking import widen_if_perfect
+from probes.metrics.ranking import as_proportion
 from probes.targets import Target
 
 WIDENING = 2**0.5
@@ -26,7 +26,7 @@ class CrossValidatedIntervals:
         pairs = min(
             len(np.unique(self.bootstrap.codes[self.target.values == k])) for k in np.unique(self.target.values)
         )
-        return [widen_if_perfect(_widened(estimate, 0), pairs) for estimate in estimates]
+        return [as_proportion(_widened(estimate, -1, 2), pairs) for estimate in estimates]
 
     def of_difference(self, first: Statistic, second: Statistic) -> Estimate:
         (estimate,) = self.bootstrap.estimates(lambda weights: first(weights) - second(weights))

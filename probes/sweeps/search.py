@@ -1,17 +1,18 @@
 """The layer sweep: where is a label represented, and how sure can we be?"""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
 from interp import Activations, InterpError
+from interp.labels import as_column
 from interp.progress import progress_bar
 from probes.estimators.base import Probe
 from probes.metrics.estimate import Bootstrap, group_codes
 from probes.sweeps import baselines
-from probes.sweeps.candidates import Candidate, list_candidates
+from probes.sweeps.candidates import Candidate, as_spans, list_candidates
 from probes.sweeps.folds import FitAndScore, assign_folds, inner_merits, merge_repeats, out_of_fold
 from probes.sweeps.intervals import CrossValidatedIntervals
 from probes.sweeps.parallel import in_parallel, workers_for
@@ -25,7 +26,7 @@ def sweep(
     groups: Any = None,
     seed: int = 0,
     *,
-    probe: Probe | None = None,
+    probe: Probe | Any = None,
     poolings: Any = None,
     task: Task = "auto",
     texts: Sequence[str] | Any = None,
@@ -58,12 +59,12 @@ def sweep(
         jobs: How many layers to fit at once, on Linux. By default as many as cores and memory allow.
         progress: Show a bar on long work.
     """
-    candidates = list_candidates(acts, probe, poolings, seed)
+    spans = as_spans(acts)
+    candidates = list_candidates(spans, probe, poolings, seed)
     rows = candidates[0].acts
-    target = Target.of(labels, len(rows), probe.task if probe is not None and task == "auto" else task)
-    texts = rows.texts if texts is None else list(texts)
-    if texts is not None and len(texts) != len(rows):
-        raise InterpError(f"There are {len(rows)} rows, but {len(texts)} texts.")
+    asked = [task, *(candidate.probe.task for candidate in candidates)]
+    target = Target.of(labels, len(rows), next((each for each in asked if each != "auto"), "auto"))
+    texts = _texts(spans.values()) if texts is None else list(map(str, as_column(texts, "texts", len(rows))))
     if shuffles < 1:
         raise InterpError(f"The shuffled baseline needs at least 1 shuffle, but {shuffles} were asked for.")
     given = group_codes(groups, len(rows))
@@ -84,7 +85,9 @@ def sweep(
     held_out = np.array(scores)[np.array(choices)[np.unique(fold, return_inverse=True)[1]], np.arange(len(rows))]
 
     best = target.statistic(held_out)
-    surface = {name: target.statistic(out_of_fold(fit, target, fold)) for name, fit in _surface(rows, texts).items()}
+    surface = {
+        name: target.statistic(out_of_fold(fit, target, fold)) for name, fit in _surface(spans.values(), texts).items()
+    }
     null = _shuffled(candidates[winner], target, units, folds, shuffles, seed)
     return SweepResult(
         best=intervals.of([best])[0],
@@ -131,9 +134,14 @@ def _best(merits: np.ndarray) -> int:
     return int(tied[(len(tied) - 1) // 2])
 
 
-def _surface(rows: Activations, texts: Sequence[str] | None) -> dict[str, FitAndScore]:
-    lengths = [] if rows.lengths is None else [rows.lengths]
-    lengths += [rows.counts] if rows.ragged else []
+def _texts(spans: Iterable[Activations]) -> list[str] | None:
+    known = [texts for span in spans if (texts := span.texts) is not None]
+    return ["\n".join(dict.fromkeys(row)) for row in zip(*known, strict=True)] or None
+
+
+def _surface(spans: Collection[Activations], texts: Sequence[str] | None) -> dict[str, FitAndScore]:
+    lengths = [found for span in spans if (found := span.lengths) is not None]
+    lengths += [span.counts for span in spans if span.ragged]
     if texts is None or not any(texts):
         return {"length": baselines.by_length(*lengths)} if lengths else {}
     characters = np.array([len(text) for text in texts])

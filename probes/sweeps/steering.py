@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from directions import Direction
 from interp import InterpError
-from interp.labels import as_column
+from interp.labels import as_array, as_column
 from interp.progress import progress_bar
 from probes.metrics.estimate import Bootstrap
 from probes.plots.steering import plot_steering
@@ -102,7 +102,7 @@ def steering_sweep(
         scoring: Passed to `model.score`, such as `prefill`.
     """
     plain = model.score(inputs, options, progress=False, **scoring)
-    targets = as_column(target if np.ndim(target) else [target] * len(plain), "target", len(plain))
+    targets = as_column(target if np.ndim(as_array(target)) else [target] * len(plain), "target", len(plain))
     for row, (index, each) in enumerate(zip(targets, plain.options, strict=True)):
         if targets.dtype.kind not in "iu" or not 0 <= index < len(each):
             raise InterpError(

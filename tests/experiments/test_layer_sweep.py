@@ -166,8 +166,10 @@ def test_a_confound_adds_the_audit_and_the_factorial_directions(sweep, tmp_path)
     assert (run / "report.html").read_text().count("data:image/png") == 4
 
 
-def test_a_confound_that_never_conflicts_is_not_testable(sweep, tmp_path):
-    assert sweep("--confound", "label", "--layers", "1").exit_code == 0
+@pytest.mark.parametrize("names", [(0, 1), (1, 0), ("formal", "casual")])
+def test_a_confound_that_never_conflicts_is_not_testable_however_it_is_coded(sweep, data, tmp_path, names):
+    pd.read_csv(data).assign(style=list(names) * 20).to_csv(data, index=False)
+    assert sweep("--confound", "style", "--layers", "1").exit_code == 0
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
     assert summary["audit"]["verdict"] == "not testable"
     assert "Cell B" in summary["not_estimated"]["factorial"]

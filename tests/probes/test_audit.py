@@ -90,3 +90,18 @@ def test_bad_input_names_the_cause():
         probes.audit(noise(), LABEL, np.arange(740) % 3)
     with pytest.raises(interp.InterpError, match=r"Row 2: .*covariate 'length'"):
         probes.audit(noise(), LABEL, CONFOUND, covariates={"length": [1, 2, None] + [3] * 737})
+
+
+def test_a_curved_effect_of_a_covariate_is_removed_even_beside_one_that_cannot_be():
+    length = np.exp(4 + 0.8 * LABEL + 0.7 * noise(1)).round()
+    found = probes.audit(np.log(length), LABEL, CONFOUND, covariates={"source": CONFOUND, "length": length})
+    assert found.verdict == "follows the covariates"
+    assert "covariate 'source', which therefore could not be removed" in found.reason
+
+
+def test_a_confound_that_is_the_label_reversed_is_not_testable():
+    assert probes.audit(3 * LABEL + noise(), LABEL, 1 - LABEL).verdict == "not testable"
+
+
+def test_named_values_say_which_is_positive():
+    assert "The label's 1 is 'wrong'" in probes.audit(noise(), np.where(LABEL, "right", "wrong"), CONFOUND).reason

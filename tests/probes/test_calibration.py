@@ -97,6 +97,7 @@ def test_the_published_forecasts_score_as_published(public_data, name, expected)
     [
         (([0, 1], [0.5, 70]), r"Row 1: the probability 70 is outside \[0, 1\]"),
         (([0, 1], [-0.1, 0.5]), "Row 0: .* outside"),
+        ((["right", "wrong"], [0.9, 0.1]), "Which label are the probabilities for"),
         (([0, 1], [0.5, None]), "Row 1: .* missing or NaN"),
         (([0, 1], [0.5, 0.5, 0.5]), "2 rows, but probabilities has 3"),
         (([0, 1] * 3, [0.5] * 6, list("aabbcc")), "Too few groups"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import norm
 
 import probes
 
@@ -43,3 +44,19 @@ def test_intervals_cover_the_truth(name):
 
 def test_without_groups_they_do_not():
     assert coverage("auroc", grouped=False, runs=100) < 0.88
+
+
+def test_an_auroc_near_one_is_covered_too():
+    labels, shift = np.arange(100) < 50, 2**0.5 * norm.ppf(0.98)
+    samples = (np.random.default_rng(seed).normal(size=100) + shift * labels for seed in range(RUNS))
+    assert 0.92 <= np.mean([not probes.auroc(labels, scores).excludes(0.98) for scores in samples]) <= 0.98
+
+
+def test_two_calibrated_predictors_do_not_differ_in_ece_although_their_floors_do():
+    found = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        probs = rng.uniform(0.05, 0.95, 300)
+        found.append(probes.difference(probes.ece, rng.random(300) < probs, probs, np.full(300, 0.5), resamples=300))
+    assert np.mean([each.value for each in found]) > 0.02
+    assert sum(each.excludes(0) for each in found) <= 3

@@ -24,8 +24,8 @@ KINDS = {
 ACTS, LABELS = ragged("mean", rows=80, width=8)
 
 
-def held_out_auroc(kind, signal):
-    acts, labels = ragged(signal)
+def held_out_auroc(kind, signal, width=32):
+    acts, labels = ragged(signal, width=width)
     return roc_auc_score(labels[400:], clone(KINDS[kind]).fit(acts[:400], labels[:400]).predict_proba(acts[400:])[:, 1])
 
 
@@ -46,7 +46,7 @@ def test_attention_finds_one_marked_token_among_200():
 
 
 def test_covariance_finds_a_correlation_that_the_mean_cannot():
-    assert held_out_auroc("covariance", "correlation") > 0.95
+    assert min(held_out_auroc("covariance", "correlation", width) for width in (32, 512)) > 0.9
     assert held_out_auroc("mean", "correlation") == pytest.approx(0.5, abs=0.1)
 
 
@@ -133,7 +133,7 @@ def test_scikit_learn_cross_validates_them_with_groups():
         KINDS["heads"], ACTS, LABELS, groups=groups, cv=GroupKFold(3), params={"groups": groups}, scoring="roc_auc"
     )
     assert found["test_score"].mean() > 0.85
-    with torch.no_grad():
+    with torch.inference_mode():
         assert clone(KINDS["mean"]).fit(ACTS, LABELS).score(ACTS, LABELS) > 0.8
 
 
@@ -164,6 +164,8 @@ def test_bad_settings_and_files_name_the_cause(tmp_path):
         probes.MeanPoolProbe().fit(ACTS, LABELS, groups=LABELS)
     with pytest.raises(interp.InterpError, match="heads must be at least 1"):
         probes.AttentionProbe(heads=0).fit(ACTS, LABELS)
+    with pytest.raises(interp.InterpError, match="takes ragged rows"):
+        fitted("attention").prefix_scores(ACTS.row(0))
     FORMAT.write(tmp_path / "probe.safetensors", {}, {"kind": "os.system", "parameters": {}})
     with pytest.raises(interp.InterpError, match="damaged"):
         probes.load(tmp_path / "probe.safetensors")

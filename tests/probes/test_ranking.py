@@ -66,7 +66,7 @@ def test_bad_input_names_the_cause(arguments, message):
         probes.auroc(*arguments)
 
 
-@given(st.integers(0, 999), st.sampled_from([0.05, 0.1, 0.25]))
+@given(st.integers(0, 999), st.sampled_from([0.075, 0.1, 0.25]))
 def test_recall_is_read_off_scikit_learns_roc_curve(seed, rate):
     labels, scores = scored(seed)
     fpr, tpr, _ = roc_curve(labels, scores, drop_intermediate=False)

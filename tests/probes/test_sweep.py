@@ -105,6 +105,7 @@ def test_it_is_seeded():
         ({"labels": np.ones(160)}, "Only one class"),
         ({"labels": np.arange(160) == 7}, "Row 7: .*class True has too few rows"),
         ({"groups": np.arange(160) // 40}, "too few groups"),
+        ({"probe": LogisticRegression()}, "one of this package's probes"),
         ({"groups": [1, 2]}, "160 rows, but groups has 2"),
     ],
 )
@@ -173,3 +174,21 @@ def test_transfer_does_not_test_on_texts_that_it_fitted():
     with pytest.warns(interp.InterpWarning, match="40 rows of"):
         result = probes.transfer({"a": (acts[:60], labels[:60]), "b": (acts[20:], labels[20:])})
     assert (result["a", "b"].n, result["a", "b"].excludes(0.5)) == (20, False)
+
+
+def test_the_length_of_every_span_is_a_baseline():
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    spans = {
+        name: interp.Activations.from_arrays([rng.normal(size=(3 + extra * label, 1, 4)) for label in labels])
+        for name, extra in (("prompt", 0), ("reasoning", 5))
+    }
+    assert probes.sweep(spans, labels, poolings=["last"], **QUICK).baselines["length"].value == 1
+
+
+def test_on_noise_a_continuous_label_averages_no_correlation():
+    rngs = [np.random.default_rng(seed) for seed in range(40)]
+    found = [
+        probes.sweep(rng.normal(size=(90, 1, 40)), rng.normal(size=30).repeat(3), np.arange(90) // 3, **QUICK)
+        for rng in rngs
+    ]
+    assert np.mean([r.best.value for r in found]) == pytest.approx(0, abs=0.06)
