@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from directions.direction import Direction, require_same_space
-from interp import InterpError, Space
+from interp import InterpError, Point, Space
 from interp.errors import first_line, require
 from interp.storage.tensorfile import PathLike, replacing
 
@@ -19,12 +19,10 @@ _OUR_KEY = "interp_toolkit.direction"
 
 def save_gguf(direction: Direction, path: PathLike) -> None:
     """See `Direction.save_gguf`."""
-    if 0 in direction.layers:
-        raise InterpError("llama.cpp cannot steer layer 0. Export direction.at(slice(1, None)), or a later layer.")
-    if direction.site != "resid_post" or direction.space.frame != "native":
+    names = [Point(direction.site, layer).control_vector for layer in direction.layers]
+    if direction.space.frame != "native":
         raise InterpError(
-            f"A control vector is added to resid_post in the native coordinate frame, but this direction is of "
-            f"{direction.site} in the {direction.space.frame} frame."
+            f"llama.cpp uses the native coordinate frame, and this direction's is {direction.space.frame}."
         )
     gguf = require("gguf", "gguf")
     about = {"version": 1, "space": asdict(direction.space), "sign": direction.sign, "origin": direction.origin}
@@ -33,8 +31,8 @@ def save_gguf(direction: Direction, path: PathLike) -> None:
         writer.add_string(f"{_ARCHITECTURE}.model_hint", direction.space.architecture or "unknown")
         writer.add_int32(f"{_ARCHITECTURE}.layer_count", len(direction.layers))
         writer.add_string(_OUR_KEY, json.dumps(about))
-        for layer, vector in zip(direction.layers, direction.numpy(), strict=True):
-            writer.add_tensor(f"direction.{layer}", vector)
+        for name, vector in zip(names, direction.numpy(), strict=True):
+            writer.add_tensor(name, vector)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()

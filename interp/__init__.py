@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from interp.activations import Activations
 from interp.errors import InterpError, InterpWarning
+from interp.point import Point
 from interp.space import SITES, Space
 from interp.steering.intervention import Intervention, patch
 from interp.storage.tensorfile import write_atomically
@@ -32,6 +33,7 @@ __all__ = [
     "InterpWarning",
     "Intervention",
     "Model",
+    "Point",
     "Sample",
     "Scores",
     "Selector",

@@ -1,19 +1,13 @@
 """What the toolkit needs to know of an architecture, read from the model rather than from a table of names."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import nn
 
 from interp.errors import InterpError, listing
+from interp.point import Point
 from interp.space import SITES, Layers, choose_layers
-
-
-class Point(NamedTuple):
-    """One place in a forward pass."""
-
-    site: str
-    layer: int
 
 
 @dataclass(frozen=True)

@@ -82,15 +82,16 @@ def load(
         if adapter is None and (config := find_adapter_config_file(name, **_without(hub, "trust_remote_code"))):
             base, adapter = json.loads(Path(config).read_text())["base_model_name_or_path"], name
             adapter_revision, hub = revision, {**hub, "revision": None}
+        # Pinned, the weights and the tokenizer come from one commit, and the Hub is not asked again for each file.
+        commit = extract_commit_hash(cached_file(base, "config.json", **hub), None)
+        hub["revision"] = commit or hub["revision"]
         hf, report = _model_class(base, hub).from_pretrained(base, output_loading_info=True, **hub, **options)
         if report["missing_keys"]:
             raise InterpError(f"The weights of {base} lack {listing(sorted(report['missing_keys']), 3)}.")
-        commit = extract_commit_hash(cached_file(base, "config.json", **{**hub, "local_files_only": True}), None)
         own_tokenizer = adapter is not None and (Path(adapter) / "tokenizer_config.json").exists()
         tokenizer = transformers.AutoTokenizer.from_pretrained(adapter if own_tokenizer else base, **hub)
     if adapter is not None:
-        with _loading(os.fspath(adapter)):
-            hf = require("peft", "train").PeftModel.from_pretrained(hf, os.fspath(adapter), revision=adapter_revision)
+        hf = _adapted(hf, os.fspath(adapter), adapter_revision)
     with _loading(name):
         handed = _handed_to(backend, hf, tokenizer, base)
     model = wrap(handed, tokenizer, remote=remote, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
@@ -117,6 +118,14 @@ def wrap(
     if isinstance(tokenizer, transformers.ProcessorMixin):
         tokenizer = tokenizer.tokenizer
     return Model(backend, tokenizer, batch_tokens=batch_tokens, prefix_tree=prefix_tree)
+
+
+def _adapted(hf: Any, adapter: str, revision: str | None) -> Any:
+    peft = require("peft", "train")
+    with _loading(adapter):
+        if cached_file(adapter, "adapter_model.safetensors", revision=revision) is None:
+            raise InterpError(f"The adapter {adapter} has no adapter_model.safetensors, and pickles are not loaded.")
+        return peft.PeftModel.from_pretrained(hf, adapter, revision=revision)
 
 
 def _handed_to(backend: str, hf: Any, tokenizer: Any, name: str) -> Any:

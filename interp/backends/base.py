@@ -12,10 +12,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from interp.anatomy import Anatomy, Point
+from interp.anatomy import Anatomy
 from interp.backends.foreign_hooks import foreign_hooks
 from interp.backends.kernels import fast_linears
 from interp.errors import InterpError
+from interp.point import Point
 from interp.space import Space
 from interp.storage.fingerprint import adapter_state, glance, signature
 

@@ -14,6 +14,8 @@ def backend_for(model: Any, *, remote: bool | str = False) -> HuggingFace:
     """The libraries are told by where the model's class comes from, so that neither has to be imported."""
     libraries = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
     if "nnsight" in libraries:
+        if not remote and not getattr(model, "dispatched", True):
+            model.dispatch()  # its first trace would, and would replace the modules that we had looked at
         return NNsight(model, _unwrapped(model._module), remote)
     if remote:
         raise InterpError("Only nnsight runs models remotely. Use backend='nnsight', or wrap an nnsight model.")

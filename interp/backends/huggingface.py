@@ -10,11 +10,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from interp.anatomy import Point
 from interp.backends.base import Backend, Finished, Output, Pass, Taps, require_per_token
 from interp.backends.hooks import hook
 from interp.backends.sublayers import find_sublayers
 from interp.errors import InterpError
+from interp.point import Point
 from interp.space import SITES
 
 _ODD_BATCH = (2, 11)  # no model has 11 heads, so tokens by heads cannot pass for heads by tokens

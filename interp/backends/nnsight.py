@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from interp.anatomy import Point
 from interp.backends import operations
 from interp.backends.base import Output, Pass
 from interp.backends.huggingface import HuggingFace
 from interp.errors import InterpError, require
+from interp.point import Point
 
 
 class NNsight(HuggingFace):

@@ -9,13 +9,11 @@ import torch
 from torch import Tensor
 
 from interp.activations import Activations
-from interp.anatomy import Point
 from interp.backends.base import Pass
 from interp.backends.huggingface import HuggingFace
 from interp.errors import InterpError
+from interp.point import Point
 from interp.space import SITES, Layers, choose_layers
-
-HOOK_NAMES = {"resid_pre": "hook_in", "attn_out": "hook_attn_out", "mlp_out": "hook_mlp_out", "resid_post": "hook_out"}
 
 
 class TransformerLens(HuggingFace):
@@ -36,10 +34,8 @@ class TransformerLens(HuggingFace):
         )
 
     def hook_name(self, point: Point) -> str:
-        """TransformerLens's name for a point. Its own hook points, such as `mlp.hook_post`, are sites too."""
         self.module_path(point)  # refuses sublayers that do not add up
-        name = HOOK_NAMES.get(point.site, point.site if "hook_" in point.site else f"{point.site}.hook_out")
-        return f"blocks.{point.layer}.{name}"
+        return point.transformer_lens
 
     def hook(self, point: Point, change: Callable[[Any], Any]) -> AbstractContextManager[Any]:
         if point.site not in SITES:
@@ -64,7 +60,7 @@ def _hooked(hook_point: Any, change: Callable[[Any], Any]) -> Iterator[None]:
 def activations_from_cache(cache: Any, layers: Layers, site: str, mask: Any) -> Activations:
     """See `Activations.from_transformer_lens`."""
     backend = TransformerLens(cache.model)
-    names = {layer: f"blocks.{layer}.{HOOK_NAMES.get(site, site)}" for layer in range(backend.anatomy.depth)}
+    names = {layer: Point(site, layer).transformer_lens for layer in range(backend.anatomy.depth)}
     aliases = {
         layer: name if name in cache.cache_dict else f"blocks.{layer}.hook_{site}" for layer, name in names.items()
     }

@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import Int
 from torch import Tensor
 
-from interp.anatomy import Point
 from interp.backends.base import Backend, Output, Pass, Transform
 from interp.engine.planner import Plan, plan_padded, plan_tree
 from interp.engine.rows import Row
 from interp.engine.runner import Step, steps
 from interp.engine.trial import SHORT, Verdict, require_causal, try_tree
 from interp.errors import InterpError
+from interp.point import Point
 from interp.steering.doses import edits, steered_rows
 from interp.steering.intervention import Intervention
 from interp.text.encoding import Encoded

@@ -7,13 +7,13 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.anatomy import Point
 from interp.backends.base import Backend, Pass
 from interp.backends.foreign_hooks import suspended
 from interp.engine.planner import Pack, plan_tree
 from interp.engine.rows import Row
 from interp.engine.runner import steps
 from interp.errors import InterpError, first_line, listing
+from interp.point import Point
 
 SHORT = 12
 """The length of the rows in the first trial."""

@@ -14,11 +14,11 @@ from jaxtyping import Float, UInt64
 from torch import Tensor
 
 from interp.activations import starts_of
-from interp.anatomy import Point
 from interp.backends import operations
 from interp.backends.base import Transform
 from interp.engine.rows import Row
 from interp.errors import InterpError, at_row
+from interp.point import Point
 from interp.steering.intervention import Intervention
 from interp.storage.tensorfile import raw_bytes
 from interp.text.encoding import Encoded

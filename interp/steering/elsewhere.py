@@ -7,12 +7,12 @@ from typing import Any
 
 from torch import Tensor
 
-from interp.anatomy import Point
 from interp.backends.choice import backend_for
 from interp.backends.huggingface import HuggingFace
 from interp.backends.nnsight import NNsight, read_envoy, write_envoy
 from interp.backends.transformer_lens import TransformerLens
 from interp.errors import InterpError
+from interp.point import Point
 from interp.steering.intervention import Intervention
 from interp.steering.scope import locate
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from interp.anatomy import Point
 from interp.backends.base import Backend
 from interp.engine.engine import Engine
 from interp.errors import InterpError, InterpWarning
+from interp.point import Point
 from interp.space import SITES
 from interp.steering.intervention import Intervention
 

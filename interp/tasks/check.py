@@ -9,12 +9,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.anatomy import Point
 from interp.backends import operations
 from interp.engine.engine import Engine
 from interp.engine.trial import relative_error, tolerance, trial_ids
 from interp.errors import InterpError
 from interp.generation.route import choose_route
+from interp.point import Point
 from interp.steering.intervention import Intervention
 from interp.text.selectors import role
 

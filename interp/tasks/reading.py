@@ -8,11 +8,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.anatomy import Point
 from interp.backends.base import Transform
 from interp.backends.operations import gather, sum_bags
 from interp.engine.runner import Step
 from interp.errors import InterpError
+from interp.point import Point
 
 
 class Reader:

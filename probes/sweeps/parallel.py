@@ -41,12 +41,14 @@ def workers_for(candidates: Sequence[Candidate], jobs: int | None) -> int:
     return max(1, min(len(candidates), jobs or min(len(os.sched_getaffinity(0)), fit_in_memory)))
 
 
-def in_parallel(work: Callable[[int], Any], count: int, workers: int, bar: Any) -> Iterator[Any]:
-    """`work(0)`, `work(1)` and so on, in order."""
+def in_parallel(
+    work: Callable[[int], Any], count: int, workers: int, done: Callable[[], Any] = lambda: None
+) -> Iterator[Any]:
+    """`work(0)`, `work(1)` and so on, in order. `done` is called after each."""
     if workers == 1:
         for index in range(count):
             yield work(index)
-            bar.update()
+            done()
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (work,))
     try:
@@ -55,7 +57,7 @@ def in_parallel(work: Callable[[int], Any], count: int, workers: int, bar: Any) 
             results = pool.map(_run, range(count))
         for result in results:
             yield result
-            bar.update()
+            done()
     except BrokenProcessPool:
         raise InterpError("A worker of the sweep was killed, probably for lack of memory. Lower `jobs`.") from None
     finally:

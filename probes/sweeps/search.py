@@ -1,6 +1,7 @@
 """The layer sweep: where is a label represented, and how sure can we be?"""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from interp import Activations, InterpError
 from interp.labels import as_column
 from interp.progress import progress_bar
 from probes.estimators.base import Probe
-from probes.metrics.estimate import Bootstrap, group_codes
+from probes.metrics.estimate import Bootstrap, Statistic, group_codes
 from probes.sweeps import baselines
 from probes.sweeps.candidates import Candidate, as_spans, list_candidates
 from probes.sweeps.folds import FitAndScore, assign_folds, inner_merits, merge_repeats, out_of_fold
@@ -78,7 +79,7 @@ def sweep(
 
     workers = workers_for(candidates, jobs)
     with progress_bar(len(candidates), "Probing", "probe", enabled=progress) as bar:
-        scores, merits = zip(*in_parallel(cross_validate, len(candidates), workers, bar), strict=True)
+        scores, merits = zip(*in_parallel(cross_validate, len(candidates), workers, bar.update), strict=True)
     curve = intervals.of([target.statistic(each) for each in scores])
     winner = _best(np.array([estimate.value for estimate in curve]))
     choices = [_best(column) for column in np.array(merits).T]
@@ -88,7 +89,7 @@ def sweep(
     surface = {
         name: target.statistic(out_of_fold(fit, target, fold)) for name, fit in _surface(spans.values(), texts).items()
     }
-    null = _shuffled(candidates[winner], target, units, folds, shuffles, seed)
+    null = _shuffled(candidates[winner], target, units, folds, shuffles, seed, workers)
     return SweepResult(
         best=intervals.of([best])[0],
         choice=candidates[winner].choice,
@@ -149,21 +150,29 @@ def _surface(spans: Collection[Activations], texts: Sequence[str] | None) -> dic
 
 
 def _shuffled(
-    candidate: Candidate, target: Target, units: Int[np.ndarray, " row"], folds: int, count: int, seed: int
-) -> Any:
+    candidate: Candidate,
+    target: Target,
+    units: Int[np.ndarray, " row"],
+    folds: int,
+    count: int,
+    seed: int,
+    workers: int,
+) -> Statistic:
+    """The mean of the metric over `count` shuffles of the labels."""
     rng = np.random.default_rng(seed)
-    fit_and_score = candidate.fitter(units)
-    statistics: list[Any] = []
+    nulls: list[tuple[Target, np.ndarray]] = []
     for _ in range(20 * count):
         null = baselines.shuffled(target, units, rng)
-        try:
-            fold = assign_folds(null, units, folds, seed)
-        except InterpError:  # with few groups, a shuffle can leave a class in too few of them
-            continue
-        statistics.append(null.statistic(out_of_fold(fit_and_score, null, fold)))
-        if len(statistics) == count:
-            return lambda weights: np.mean([statistic(weights) for statistic in statistics], axis=0)
-    raise InterpError("There are too few groups to cross-validate shuffled labels. Add more groups.")
+        with suppress(InterpError):  # with few groups, a shuffle can leave a class in too few of them
+            nulls.append((null, assign_folds(null, units, folds, seed)))
+        if len(nulls) == count:
+            break
+    else:
+        raise InterpError("There are too few groups to cross-validate shuffled labels. Add more groups.")
+    fit_and_score = candidate.fitter(units)
+    scores = in_parallel(lambda index: out_of_fold(fit_and_score, *nulls[index]), count, min(workers, count))
+    statistics = [null.statistic(each) for each, (null, _) in zip(scores, nulls, strict=True)]
+    return lambda weights: np.mean([statistic(weights) for statistic in statistics], axis=0)
 
 
 def _notes(given: Int[np.ndarray, " row"], units: Int[np.ndarray, " row"], has_texts: bool) -> list[str]:

@@ -83,7 +83,7 @@ def test_layers_are_block_outputs_before_the_final_norm(name):
         output = model.hf(torch.tensor([ROWS[0]], device=zoo.DEVICE), output_hidden_states=True)
         norm = getattr(model.hf.base_model, "norm", None) or model.hf.base_model.ln_f
         assert zoo.error(model.hf.lm_head(norm(acts[:, -1])), output.logits[0]) < 1e-4
-    assert zoo.error(acts[:, 1], output.hidden_states[2][0]) < 1e-4
+    assert zoo.error(acts[:, 1], output.hidden_states[interp.Point("resid_post", 1).hidden_states][0]) < 1e-4
     assert zoo.error(acts[:, -1], output.hidden_states[-1][0]) > 0.1
 
 

@@ -46,6 +46,12 @@ def test_an_adapter_loads_by_its_own_folder_or_beside_its_base(tiny_folder, tmp_
         assert zoo.error(model.capture(ROWS).values[0], expected) < 1e-4
 
 
+def test_a_pickled_adapter_is_refused(tiny_folder, tmp_path):
+    peft.get_peft_model(zoo.build("llama"), peft.LoraConfig()).save_pretrained(tmp_path, safe_serialization=False)
+    with pytest.raises(interp.InterpError, match=r"adapter_model\.safetensors"):
+        interp.load(tiny_folder, adapter=tmp_path)
+
+
 def test_a_multimodal_checkpoint_loads(tmp_path):
     zoo.build("multimodal").save_pretrained(tmp_path)
     zoo.tokenizer("gemma3").save_pretrained(tmp_path)
