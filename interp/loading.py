@@ -82,7 +82,7 @@ def load(
         if adapter is None and (config := find_adapter_config_file(name, **_without(hub, "trust_remote_code"))):
             base, adapter = json.loads(Path(config).read_text())["base_model_name_or_path"], name
             adapter_revision, hub = revision, {**hub, "revision": None}
-        # Pinned, the weights and the tokenizer come from one commit, and the Hub is not asked again for each file.
+        # Pinned, the weights and the tokenizer come from one commit, even if the branch moves meanwhile.
         commit = extract_commit_hash(cached_file(base, "config.json", **hub), None)
         hub["revision"] = commit or hub["revision"]
         hf, report = _model_class(base, hub).from_pretrained(base, output_loading_info=True, **hub, **options)
