@@ -62,11 +62,14 @@ def load(
     if isinstance(device_map, str) and device_map not in ("auto", "balanced", "balanced_low_0", "sequential"):
         device, device_map = device_map, None
     name = os.fspath(name)
-    if remote and remote != "local" and backend == "nnsight":
+    if remote and backend == "nnsight":
         if adapter is not None:
             raise InterpError("A remote model cannot take a local adapter.")
         with _loading(name):
-            shell = require("nnsight", backend).TransformersModel(name, task="text-generation", revision=revision)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+            shell = require("nnsight", backend).TransformersModel(
+                name, task="text-generation", tokenizer=tokenizer, revision=revision
+            )
         return wrap(shell, remote=remote, batch_tokens=batch_tokens)
     place = _choose_device(device)
     hub = {"revision": revision, "trust_remote_code": trust_remote_code}

@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 
@@ -107,7 +108,11 @@ def test_a_users_bridge_keeps_its_hooks_and_a_centred_one_is_another_frame():
 def test_a_users_nnsight_model_is_loaded_if_it_was_not_yet(tiny_folder):
     import nnsight
 
-    model = interp.wrap(nnsight.TransformersModel(str(tiny_folder), task="text-generation", device="cpu"))
+    model = interp.wrap(
+        nnsight.TransformersModel(
+            str(tiny_folder), task="text-generation", tokenizer=copy.deepcopy(zoo.tokenizer("qwen3")), device="cpu"
+        )
+    )
     assert zoo.error(model.capture(TEXTS).values, zoo.model("llama").capture(TEXTS).values) < 1e-4
 
 
@@ -115,14 +120,13 @@ def test_remote_execution_passes_nnsights_dry_run(tmp_path):
     """In a process of its own, so that our functions are shipped without the tests' type checks."""
     (tmp_path / "dry_run.py").write_text(
         f"""
-import nnsight, torch, directions, interp
+import torch, directions, interp
 from nnsight.intervention.backends.local import LocalSimulationBackend as DryRun
 
 shipped, ship = [], DryRun.__call__
 DryRun.__call__ = lambda *arguments: shipped.append(1) or ship(*arguments)
 here = interp.load({MODELS["gpt2"]!r}, device="cpu")
-users = nnsight.TransformersModel({MODELS["gpt2"]!r}, task="text-generation", device="cpu")
-there = interp.wrap(users, remote="local")
+there = interp.load({MODELS["gpt2"]!r}, backend="nnsight", remote="local")
 assert there.space.signature is None  # a shell without weights, as a remote model is
 results = []
 for model in (here, there):
