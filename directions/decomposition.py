@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from directions.direction import Direction
 from directions.estimators import class_means
@@ -52,10 +52,7 @@ class Factorial:
 def factorial(acts: Activations | Any, *, truth: Any, meta: Any) -> Factorial:
     """Separate the directions of two variables that tend to go together. Every cell needs a row."""
     acts = as_activations(acts)
-    cells = cell_of(
-        *(as_binary(v, name, len(acts), need_both=False)[0] for v, name in ((truth, "truth"), (meta, "meta")))
-    )
-    counts = dict(zip(CELLS, np.bincount(cells, minlength=4).tolist(), strict=True))
+    cells, counts = assign_cells(truth, meta, len(acts))
     if empty := [f"{cell} (truth={t}, meta={m})" for cell, (t, m) in CELLS.items() if not counts[cell]]:
         raise InterpError(
             f"Cell {' and cell '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty, so the two variables "
@@ -75,6 +72,11 @@ def factorial(acts: Activations | Any, *, truth: Any, meta: Any) -> Factorial:
     )
 
 
-def cell_of(truth: Bool[np.ndarray, " row"], meta: Bool[np.ndarray, " row"]) -> Int[np.ndarray, " row"]:
-    """Each row's cell, as an index into `CELLS`."""
-    return 2 * (~truth).astype(np.int64) + ~meta
+def assign_cells(
+    truth: Any, meta: Any, rows: int, names: tuple[str, str] = ("truth", "meta")
+) -> tuple[Int[np.ndarray, " row"], dict[str, int]]:
+    """Each row's cell, as an index into `CELLS`, and each cell's count. `names` are the variables' in errors."""
+    is_true, _ = as_binary(truth, names[0], rows, need_both=False)
+    is_meta, _ = as_binary(meta, names[1], rows, need_both=False)
+    cells = 2 * (~is_true).astype(np.int64) + ~is_meta
+    return cells, dict(zip(CELLS, np.bincount(cells, minlength=4).tolist(), strict=True))

@@ -166,8 +166,12 @@ class Taps:
         reached = max((point.layer for point in self.request.reads), default=0)
         for point in self.points:
             if point not in self._visited and (whole or point.layer < reached or point in self.request.reads):
-                raise InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
+                raise never_ran(point)
         return self.output
+
+
+def never_ran(point: Point) -> InterpError:
+    return InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
 
 
 def require_per_token(site: str, value: Any, batch: tuple[int, ...]) -> None:

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from interp.backends.base import Backend, Finished, Output, Pass, Taps, require_per_token
+from interp.backends.base import Backend, Finished, Output, Pass, Taps, never_ran, require_per_token
 from interp.backends.hooks import hook
 from interp.backends.sublayers import find_sublayers
 from interp.errors import InterpError
@@ -74,7 +74,7 @@ class HuggingFace(Backend):
             self.hf(input_ids=torch.ones(_ODD_BATCH, dtype=torch.long, device=self.device), use_cache=False)
         for point in unmeasured:
             if point not in self._widths:
-                raise InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
+                raise never_ran(point)
 
     def width_at(self, point: Point) -> int | None:
         if point.site in SITES:

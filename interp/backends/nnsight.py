@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.backends import operations
-from interp.backends.base import Output, Pass
+from interp.backends.base import Output, Pass, never_ran
 from interp.backends.huggingface import HuggingFace
 from interp.errors import InterpError, require
 from interp.point import Point
@@ -26,6 +26,8 @@ class NNsight(HuggingFace):
         if self.anatomy.stream is not None:
             raise InterpError("This model has several residual streams, which only the default back end can read.")
         self._root = next(name for name, module in model._module.named_modules() if module is hf)
+        head = self.hf.get_output_embeddings()
+        self._head = next(name for name, module in hf.named_modules() if module is head)
 
     def refuses_trees(self) -> str | None:
         return "a remote pass cannot keep keys and values for the next" if self.remote else super().refuses_trees()
@@ -43,7 +45,7 @@ class NNsight(HuggingFace):
             points = points[: max(map(points.index, request.reads)) + 1]
         # Everything that the trace names is shipped with it, so it names nothing but these.
         plan = [(self.envoy(p), p.site == "resid_pre", request.edits.get(p, ()), request.reads.get(p)) for p in points]
-        head = self._envoy(next(n for n, m in self.hf.named_modules() if m is self.hf.get_output_embeddings()))
+        head = self._envoy(self._head)
         model, slots, logits_at = self.model, request.ids.numel(), request.logits_at
         stateful = bool(request.options.get("use_cache"))
         options = {"use_cache": False, **request.options, **({"remote": self.remote} if self.remote else {})}
@@ -79,7 +81,7 @@ class NNsight(HuggingFace):
         """A trace must meet modules in the order that they run."""
         path = self.module_path(point)
         if (path, point.site == "resid_pre") not in self._order:
-            raise InterpError(f"The site {point.site!r} at layer {point.layer} never ran in the forward pass.")
+            raise never_ran(point)
         return self._order[path, point.site == "resid_pre"]
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from directions.decomposition import CELLS, cell_of
+from directions.decomposition import CELLS, assign_cells
 from interp.labels import as_binary, as_numbers
 from probes.confounds.controls import adjusted_auroc, covariate_matrix, shuffle_null
 from probes.confounds.result import Audit
@@ -41,15 +41,11 @@ def audit(
         seed: Seeds both.
     """
     scores = as_numbers(scores, "scores")
-    cells = cell_of(
-        *(as_binary(v, name, len(scores), need_both=False)[0] for v, name in ((label, "label"), (confound, "confound")))
-    )
+    cells, counts = assign_cells(label, confound, len(scores), ("label", "confound"))
     codes = group_codes(groups, len(scores))
     others, inseparable = covariate_matrix({} if covariates is None else covariates, cells)
     units = [len(np.unique(codes[cells == cell])) for cell in (A, B, C, D)]
-    result = Audit(
-        "not testable", "", dict(zip(CELLS, np.bincount(cells, minlength=4).tolist(), strict=True)), scores, cells
-    )
+    result = Audit("not testable", "", counts, scores, cells)
     if scarce := [(name, count) for name, count in zip("BC", units[B : C + 1], strict=True) if count < FEWEST_GROUPS]:
         unit = "rows" if groups is None else "groups"
         found = " and ".join(
