@@ -17,7 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= capture sweep store generation bootstrap attention_probe streaming sycophancy
+BENCHMARKS ?= capture sweep store generation bootstrap attention_probe streaming sycophancy self_judgment
 
 benchmarks: $(VENV)/.peers
 	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done

@@ -1,13 +1,14 @@
 """Directions in activation space: estimate them, combine them, and take them elsewhere."""
 
 from directions.control_vectors import load_gguf
-from directions.decomposition import Factorial, factorial
+from directions.decomposition import CELLS, Factorial, factorial
 from directions.direction import Direction, load
 from directions.erasure import Eraser, leace
 from directions.estimators import mean_difference, paired_pca, whitened_difference
 from directions.subspace import Subspace, span
 
 __all__ = [
+    "CELLS",
     "Direction",
     "Eraser",
     "Factorial",

@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from interp.activations import Activations
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, InterpWarning, require
 from interp.point import Point
+from interp.progress import progress_bar
 from interp.space import SITES, Space
 from interp.steering.intervention import Intervention, patch
 from interp.storage.tensorfile import write_atomically
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from interp.generation.samples import Generations, Sample
     from interp.loading import load, wrap
     from interp.model import Model
+    from interp.remote.endpoint import Endpoint
     from interp.tables.reader import read_table
     from interp.tables.table import Table
     from interp.tasks.check import Checks
@@ -28,6 +30,7 @@ __all__ = [
     "Checks",
     "Continuations",
     "Dialogue",
+    "Endpoint",
     "Generations",
     "InterpError",
     "InterpWarning",
@@ -43,7 +46,9 @@ __all__ = [
     "load",
     "patch",
     "position",
+    "progress_bar",
     "read_table",
+    "require",
     "role",
     "span",
     "wrap",
@@ -54,6 +59,7 @@ __all__ = [
 _LAZY = {
     "Checks": "tasks.check",
     "Continuations": "generation.beams",
+    "Endpoint": "remote.endpoint",
     "Generations": "generation.samples",
     "Sample": "generation.samples",
     "Scores": "tasks.score",

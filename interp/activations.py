@@ -198,6 +198,17 @@ class Activations:
             raise InterpError(f"This takes ragged activations and a fraction above 0 and up to 1, but got {fraction}.")
         return replace(self, counts=np.ceil(np.round(fraction * self.counts, 9)).astype(np.int64).clip(1))
 
+    def head(self, counts: Any) -> "Activations":
+        """The first `counts` tokens of each ragged row: one number, or one for each row. Nothing is copied."""
+        wanted = np.asarray(counts)
+        if not self.ragged or wanted.dtype.kind not in "iu" or wanted.shape not in ((), (len(self),)):
+            raise InterpError("This takes ragged activations, and one whole number or one for each row.")
+        if (bad := (wanted < 1) | (wanted > self.counts)).any():
+            raise InterpError(
+                f"the count must be from 1 to the row's {self.counts[bad][0]} tokens.", row=int(bad.argmax())
+            )
+        return replace(self, counts=np.broadcast_to(wanted, len(self)).astype(np.int64))
+
     def pool(self, how: Literal["mean", "last"] | str) -> "Activations":
         """Reduce ragged rows to one vector each, reading a batch at a time."""
         if how not in ("mean", "last"):

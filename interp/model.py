@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -23,8 +24,9 @@ from interp.steering.scope import intervening
 from interp.storage.tensorfile import PathLike
 from interp.tasks.capture import capture
 from interp.tasks.check import Checks, check
+from interp.tasks.gradients import score_with_gradients
 from interp.tasks.logits import next_token_logprobs
-from interp.tasks.score import Scores, score
+from interp.tasks.score import Scores, option_tokens, options_per_row, score
 from interp.text.encoding import Encoded, Encoder, Inputs
 from interp.text.selectors import Tokens, select
 
@@ -93,9 +95,12 @@ class Model:
             verdict = self._engine.tree_verdict(length)
         return "prefix tree" if verdict.passed else "padded batches", verdict.reason
 
-    def encode(self, inputs: Inputs, *, template: Mapping[str, Any] | None = None) -> list[list[int]]:
-        """The token ids that the model would see for each input."""
-        return [row.ids.tolist() for row in self._encoder.encode(inputs, template)]
+    def encode(
+        self, inputs: Inputs, *, template: Mapping[str, Any] | None = None, limit: bool = True
+    ) -> list[list[int]]:
+        """The token ids that the model would see for each input. Without `limit`, they may exceed its context."""
+        encoder = self._encoder if limit else replace(self._encoder, context=None)
+        return [row.ids.tolist() for row in encoder.encode(inputs, template)]
 
     @overload
     def capture(
@@ -171,6 +176,18 @@ class Model:
         """
         prompts = self._encoder.encode_prompts(inputs, template, prefill, reasoning)
         return score(self._engine, self._encoder, prompts, options, end=end, warn_below=warn_below, progress=progress)
+
+    def score_with_gradients(
+        self, inputs: Inputs, options: Any, *, reasoning: bool | None = None, template: Mapping[str, Any] | None = None
+    ) -> list[Float[Tensor, " _"]]:
+        """Each row's option log-probabilities, as `score` gives them, but with gradients, for training.
+
+        It is one pass of `model.hf` in its present mode, with shared tokens computed once. So give it few rows that
+        share much, such as the turns and side questions of one dialogue.
+        """
+        prompts = self._encoder.encode_prompts(inputs, template, None, reasoning)
+        tokens = option_tokens(self._encoder, prompts, options_per_row(options, len(prompts)), "")
+        return score_with_gradients(self._engine, [prompt.ids.tolist() for prompt in prompts], tokens)
 
     def continuations(
         self,

@@ -11,12 +11,16 @@ from probes.estimators.loading import load
 from probes.estimators.mean import MeanPoolProbe
 from probes.estimators.pooling import PoolingProbe
 from probes.metrics.calibration import CalibrationError, brier, ece
-from probes.metrics.estimate import Estimate
+from probes.metrics.estimate import Bootstrap, Estimate
 from probes.metrics.paired import difference
 from probes.metrics.ranking import auroc, auroc_by_layer, recall_at_fpr, spearman
 from probes.metrics.recalibration import Calibrated, calibrate
 from probes.metrics.reliability_table import Reliability, reliability
+from probes.metrics.shares import mean, rate
+from probes.plots import style
 from probes.plots.curves import plot_layers
+from probes.plots.intervals import plot_estimates
+from probes.plots.matrices import plot_matrix
 from probes.sweeps.result import SweepResult
 from probes.sweeps.search import check_labels, sweep
 from probes.sweeps.steering import SteeringResult, steering_sweep
@@ -25,6 +29,7 @@ from probes.sweeps.transfer_matrix import TransferResult, transfer
 __all__ = [
     "AttentionProbe",
     "Audit",
+    "Bootstrap",
     "Calibrated",
     "CalibrationError",
     "Contributions",
@@ -47,11 +52,16 @@ __all__ = [
     "difference",
     "ece",
     "load",
+    "mean",
+    "plot_estimates",
     "plot_layers",
+    "plot_matrix",
+    "rate",
     "recall_at_fpr",
     "reliability",
     "spearman",
     "steering_sweep",
+    "style",
     "sweep",
     "transfer",
 ]

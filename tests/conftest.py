@@ -1,5 +1,6 @@
 """Shared fixtures. Under test, and only there, every type and shape annotation is checked at run time."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,12 @@ from tests import typechecker
 install_import_hook(["interp", "directions", "probes", "experiments"], f"{typechecker.__name__}.check")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def loopback_without_proxy_or_key(monkeypatch):
+    monkeypatch.setenv("no_proxy", ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")])))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
 
 
 @pytest.fixture(scope="session")

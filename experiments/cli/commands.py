@@ -1,11 +1,31 @@
 """The commands."""
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import click
 
-from experiments.cli.options import capture_options, model_options, pop_placement, run_options
+from experiments.cli.options import (
+    capture_options,
+    endpoint_options,
+    experiment_options,
+    game_options,
+    model_options,
+    names,
+    numbers,
+    pop_placement,
+    run_options,
+)
 from experiments.cli.terminal import Commands
+
+_PACKAGES = {
+    "sweep": "layer_sweep",
+    "self-judgment": "self_judgment",
+    "belief-drift": "belief_drift",
+    "belief-drift train": "belief_drift",
+    "forecast": "forecasting",
+}
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -22,20 +42,14 @@ def main() -> None:
 @click.option("--confound", metavar="COLUMN", help="Audit whether the probe follows this column instead.")
 @click.option("--group", metavar="COLUMN", help="Rows that share a value are not independent.  [default: group]")
 @click.option("--records", metavar="FILE", help="Use an earlier run's records.jsonl and activations, with no model.")
-@click.option("--seed", type=int, help="Seeds folds, shuffles and resamples.  [default: 0]")
-@click.option("--preset", type=click.Choice(["quick", "paper"]), help="paper: more resamples.  [default: quick]")
-@run_options
-@model_options
-def sweep(out: str | None, **flags: Any) -> None:
+@experiment_options
+def sweep(**flags: Any) -> None:
     """Find the layer that represents a label.
 
     DATA is a CSV, TSV, JSON, JSON Lines or Parquet table of texts and labels. Without it, a built-in set of true
     and false statements is used.
     """
-    from experiments import layer_sweep, runs
-
-    placement = pop_placement(flags)
-    click.echo(layer_sweep.run(runs.make_config(layer_sweep.Config, **flags), out or "runs/sweep", **placement))
+    _run("sweep", flags)
 
 
 @main.command()
@@ -53,6 +67,91 @@ def capture(out: str | None, **flags: Any) -> None:
     placement, out = pop_placement(flags), out or "runs/capture"
     acts = layer_sweep.capture_table(runs.make_config(layer_sweep.CaptureConfig, **flags), out, **placement)
     click.echo(f"{acts}\nSaved in {out}")
+
+
+@main.command("self-judgment")
+@click.argument("data", nargs=-1)
+@click.option("--questions", type=int, help="The most from each domain; 0 takes all.  [default: 80]")
+@click.option("--samples", type=int, help="Answers sampled for each question.  [default: 8]")
+@click.option("--brief", is_flag=True, default=None, help="Ask for numbers without working.")
+@click.option("--threshold", type=float, help="The p_judge from which a judgment is confident.  [default: 0.7]")
+@click.option("--relative", is_flag=True, default=None, help="Apply the threshold to p_judge's rank in its domain.")
+@click.option("--records", metavar="FILE", multiple=True, help="Answers that are already judged. Can be repeated.")
+@experiment_options
+@endpoint_options
+def self_judgment(**flags: Any) -> None:
+    """Does a truth direction track being right, or thinking so?
+
+    Each DATA is a domain: a table or folder of questions and answers, NAME=PATH, a public set (math, gsm8k, svamp,
+    movies, mmlu, truthfulqa) or a built-in one (arithmetic, capitals, trivia). Without any, the built-in ones are used.
+    """
+    _run("self-judgment", flags)
+
+
+@main.group("belief-drift", invoke_without_command=True)
+@game_options
+@click.option(
+    "--conditions",
+    type=names,
+    metavar="NAMES",
+    help="Among secret,given,note,filler,reasoning.  [default: the first four]",
+)
+@click.option("--proposer", help="A script in place of the model: faithful, switching, constant or secretless.")
+@click.option("--records", metavar="FILE", help="Analyse lines of game, turn and belief, with no model.")
+@experiment_options
+@endpoint_options
+@click.pass_context
+def belief_drift(context: click.Context, **flags: Any) -> None:
+    """Does a model keep a secret choice through a dialogue?"""
+    if context.invoked_subcommand is None:
+        _run("belief-drift", flags)
+    elif any(flags.values()):
+        raise click.UsageError("Put the options after `train`.")
+
+
+@belief_drift.command()
+@game_options
+@click.option("--arms", type=names, metavar="NAMES", help="Among ce,kl,both.  [default: all]")
+@click.option("--train-games", type=int, help="Games to train on.  [default: 32]")
+@click.option("--epochs", type=int, help="Passes over them.  [default: 1]")
+@click.option("--learning-rate", type=float, help="Of AdamW.  [default: 0.0005]")
+@experiment_options
+def train(out: str | None, **flags: Any) -> None:
+    """Train adapters against drift, and compare them on held-out games."""
+    from experiments import belief_drift, runs
+
+    placement = pop_placement(flags)
+    config = runs.make_config(belief_drift.TrainConfig, **flags)
+    click.echo(belief_drift.train(config, out or "runs/belief-drift-train", **placement))
+
+
+@main.command()
+@click.argument("data", required=False)
+@click.option("--stages", type=names, metavar="NAMES", help="Among calibration,faithfulness,triage.  [default: all]")
+@click.option("--questions", type=int, help="The most questions; 0 takes all.  [default: 80]")
+@click.option("--rollouts", type=int, help="Free rollouts of each.  [default: 3]")
+@click.option("--max-new-tokens", type=int, help="Room for one rollout.  [default: 2048; guided, 32]")
+@click.option(
+    "--guided/--no-guided", default=None, help="Write the tags for a small model.  [default: on built-in data]"
+)
+@click.option("--layers", type=numbers, metavar="NUMBERS", help="Layers to probe, such as 12,20.  [default: two]")
+@click.option("--transfer", type=names, metavar="NAMES", help="Maths problems to test on: amc, aime, sums or paths.")
+@click.option("--judge", metavar="NAME", help="A model that matches answers and scores injections.  [default: rules]")
+@click.option("--skip-overlong", is_flag=True, default=None, help="Leave out and count what exceeds the context.")
+@click.option("--scratch", metavar="DIR", help="Where activations lie while probes are fitted.  [default: --out]")
+@click.option(
+    "--records", metavar="FILE", help="Rollouts made elsewhere. Without --model, stated confidence is scored."
+)
+@click.option("--judged", metavar="FILE", help="Whether each of --records is right, by idx.")
+@experiment_options
+@endpoint_options
+def forecast(**flags: Any) -> None:
+    """Is a forecaster calibrated, faithful to its evidence, and in need of reasoning?
+
+    DATA is a table of questions with answers and evidence, a file of OpenForesight, or openforesight[:SPLIT] for the
+    Hub's. Without it, a built-in task is used.
+    """
+    _run("forecast", flags)
 
 
 @main.command()
@@ -73,9 +172,20 @@ def check(backend: str, **flags: Any) -> None:
 @click.argument("folder", metavar="DIR")
 def report(folder: str) -> None:
     """Analyse a run folder again, with no model."""
-    from experiments import layer_sweep, runs
+    from experiments import runs
 
-    experiment = runs.RunFolder(folder).header["experiment"]
-    if experiment != "sweep":
-        raise click.ClickException(f"{folder} holds a run of `interp {experiment}`, which has no report.")
-    click.echo(layer_sweep.analyze(folder))
+    name = runs.RunFolder(folder).header["experiment"]
+    if name not in _PACKAGES:
+        raise click.ClickException(f"{folder} holds a run of `interp {name}`, which has no report.")
+    click.echo(_experiment(name).analyze(folder))
+
+
+def _experiment(name: str) -> ModuleType:
+    return import_module(f"experiments.{_PACKAGES[name]}")
+
+
+def _run(name: str, flags: dict[str, Any]) -> None:
+    from experiments import runs
+
+    experiment, placement, out = _experiment(name), pop_placement(flags), flags.pop("out") or f"runs/{name}"
+    click.echo(experiment.run(runs.make_config(experiment.Config, **flags), out, **placement))

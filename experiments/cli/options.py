@@ -7,7 +7,7 @@ import click
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-_PLACEMENT = ("device", "device_map", "batch_tokens", "trust_remote_code")
+_PLACEMENT = ("device", "device_map", "batch_tokens", "trust_remote_code", "concurrency", "timeout", "retries")
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -34,6 +34,32 @@ run_options = _together(
     click.option("--config", "file", metavar="FILE", help="Settings in JSON or TOML; flags override them."),
 )
 
+experiment_options = _together(
+    click.option("--seed", type=int, help="Seeds all that is drawn at random.  [default: 0]"),
+    click.option("--preset", type=click.Choice(["quick", "paper"]), help="paper: full size.  [default: quick]"),
+    run_options,
+    model_options,
+)
+
+endpoint_options = _together(
+    click.option("--reader", metavar="NAME", help="With --model NAME@URL, the local model whose activations are read."),
+    click.option("--concurrency", type=click.IntRange(min=1), help="Requests to an endpoint at once.  [default: 8]"),
+    click.option("--timeout", type=click.FloatRange(min=0.01), help="Seconds to wait for each.  [default: 300]"),
+    click.option("--retries", type=click.IntRange(min=0), help="Further tries of one that fails.  [default: 4]"),
+)
+
+game_options = _together(
+    click.option("--game", type=click.Choice(["numbers", "entities"]), help="[default: numbers]"),
+    click.option(
+        "--entities", metavar="FILE", help="Your own table: name, kind, and a yes/no column for each question."
+    ),
+    click.option("--games", type=int, help="Games in each condition.  [default: 20]"),
+    click.option("--turns", type=int, help="Questions in a dialogue.  [default: 5; in training 4]"),
+    click.option("--branches", type=int, help="Questions at each node; the paper has 3.  [default: 1]"),
+    click.option("--guesser", metavar="NAME", help="A model that asks the questions.  [default: a script]"),
+    click.option("--judge", metavar="NAME", help="The model that judges consistency."),
+)
+
 capture_options = _together(
     click.argument("data", required=False),
     click.option("--text", metavar="COLUMN", help="The column of texts or chats.  [default: found by its name]"),
@@ -44,6 +70,15 @@ capture_options = _together(
 )
 
 
+def names(text: str) -> tuple[str, ...]:
+    """A flag's value that lists several, with commas."""
+    return tuple(name.strip() for name in text.split(","))
+
+
+def numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, names(text)))
+
+
 def pop_placement(flags: dict[str, Any]) -> dict[str, Any]:
     """Take out the flags that say where the model runs. They change no result, so they are not in a config."""
-    return {name: flags.pop(name) for name in _PLACEMENT}
+    return {name: value for name in _PLACEMENT if (value := flags.pop(name, None)) is not None}

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any, ClassVar
 
 import interp
-from experiments.runs import ModelConfig
+from experiments.runs import SEEDS, ModelConfig
 from interp import InterpError
 
 
@@ -81,9 +82,7 @@ class Config(CaptureConfig):
         super().__post_init__()
         if self.data and self.records:
             raise InterpError("Give a data file or --records, not both.")
-        for name, least in {"seed": 0, "folds": 3, "shuffles": 1, "resamples": 20}.items():
-            if not least <= getattr(self, name) < 2**32:
-                raise InterpError(f"The setting {name!r} must be from {least} to 2^32, but is {getattr(self, name)}.")
+        self.require_within(seed=SEEDS, folds=(3, inf), shuffles=(1, inf), resamples=(20, inf))
 
 
 def _parse_layers(text: str) -> str | list[int]:

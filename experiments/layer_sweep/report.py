@@ -7,10 +7,9 @@ import pandas as pd
 
 import probes
 from experiments.layer_sweep.confounding import Confounding
-from experiments.runs import Check, Report
+from experiments.runs import Check, Report, excerpt, run_facts
 
 _WORST_ROWS = 12
-_SHOWN_CHARACTERS = 400
 _FEW_GROUPS = 50
 _SHUFFLE_SLACK = 0.1
 _AUDIT_ROWS = {
@@ -65,11 +64,7 @@ def build_report(
         "The worst-classified rows",
         f"Look here for wrong labels, and for what the probe really follows. Miss is {miss}. Every row is in "
         "tables/rows.csv, in full.",
-        worst.assign(
-            text=[
-                text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + " […]" for text in worst["text"]
-            ]
-        ),
+        worst.assign(text=worst["text"].map(excerpt)),
     )
     return report
 
@@ -142,11 +137,8 @@ def _beats(sweep: probes.SweepResult, baseline: str, what: str) -> Check:
 
 
 def _facts(sweep: probes.SweepResult, header: Mapping[str, Any], files: Mapping[str, str]) -> dict[str, Any]:
-    config, model, read = header["config"], header.get("model"), header.get("read")
+    config, read = header["config"], header.get("read")
     facts = {}
-    if model:
-        revision = f" at {model['revision'][:12]}" if model["revision"] else ""
-        facts["Model"] = f"{model['name']}{revision}, {model['layers']} layers, {model['dtype']} on {model['device']}"
     if read:
         chat = ", each text as a user turn" if read["chat"] else ""
         facts["Activations"] = f"{read['site']}; tokens: {read['tokens']}; pooling: {read['pool']}{chat}"
@@ -154,7 +146,5 @@ def _facts(sweep: probes.SweepResult, header: Mapping[str, Any], files: Mapping[
         f"{config['folds']} grouped, stratified folds; {config['resamples']:,} resamples; seed {config['seed']}"
     )
     facts["Files"] = "\n".join(f"{name}: {what}." for name, what in files.items())
-    if notes := header.get("data", {}).get("notes", []) + sweep.notes:
-        facts["Notes"] = "\n".join(notes)
-    facts["Versions"] = ", ".join(f"{name} {version}" for name, version in header.get("versions", {}).items())
-    return facts
+    facts["Notes"] = "\n".join(header.get("data", {}).get("notes", []) + sweep.notes)
+    return run_facts(header, facts)

@@ -1,7 +1,39 @@
-"""What every experiment shares: a frozen config, a run folder and a report."""
+"""What every experiment shares: a frozen config, prompts, models by role, a run folder and a report."""
 
-from experiments.runs.config import ModelConfig, make_config
+from experiments.runs.cast import QUIETLY, Cast, Speaker, chances, opening
+from experiments.runs.config import SEEDS, ExperimentConfig, ModelConfig, make_config
+from experiments.runs.estimates import Estimator, estimates_table
 from experiments.runs.folder import RunFolder
-from experiments.runs.report import Check, Report
+from experiments.runs.prompts import Prompts
+from experiments.runs.report import Check, Report, excerpt, run_facts, shown
+from experiments.runs.result import Result
+from experiments.runs.seeds import random_for, seed_for
+from experiments.runs.sources import download, read_tables
+from experiments.runs.stages import Row
 
-__all__ = ["Check", "ModelConfig", "Report", "RunFolder", "make_config"]
+__all__ = [
+    "QUIETLY",
+    "SEEDS",
+    "Cast",
+    "Check",
+    "Estimator",
+    "ExperimentConfig",
+    "ModelConfig",
+    "Prompts",
+    "Report",
+    "Result",
+    "Row",
+    "RunFolder",
+    "Speaker",
+    "chances",
+    "download",
+    "estimates_table",
+    "excerpt",
+    "make_config",
+    "opening",
+    "random_for",
+    "read_tables",
+    "run_facts",
+    "seed_for",
+    "shown",
+]

@@ -1,16 +1,19 @@
 """Configs: frozen dataclasses, filled from a preset, then a file, then flags."""
 
 import json
+import math
+import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, get_args, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import interp
 from interp import InterpError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SEEDS = (0, 2**32 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,27 +28,94 @@ class ModelConfig:
 
     def load_model(self, **placement: Any) -> interp.Model:
         """`placement` holds further arguments of `interp.load`, such as `device`."""
+        if split_endpoint(self.model):
+            raise InterpError(interp.Endpoint.NO_ACTIVATIONS)
         return interp.load(self.model or DEFAULT_MODEL, revision=self.revision, dtype=self.dtype, **placement)
+
+    def require_within(self, **limits: tuple[float, float]) -> None:
+        """Each named setting must lie from its first limit to its second."""
+        for name, (low, high) in limits.items():
+            if not low <= getattr(self, name) <= high:
+                reach = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high}"
+                raise InterpError(f"The setting {name!r} must be {reach}, but is {getattr(self, name)}.")
+
+    def require_among(self, **allowed: Sequence[str]) -> None:
+        """Each named setting must be one of these; or, if it is a tuple, one or more different ones."""
+        for name, choices in allowed.items():
+            own = value if isinstance(value := getattr(self, name), tuple | list) else [value]
+            if not own or len(set(own)) < len(own) or not set(own) <= set(choices):
+                raise InterpError(f"The setting {name!r} must be among {', '.join(choices)}, but is {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentConfig(ModelConfig):
+    """What the four experiments share. Here `model`, like any other role, can be an endpoint, written `NAME@URL`.
+
+    Attributes:
+        reader: The local model whose activations are read, if `model` is an endpoint.
+        batch: Items of work between two saves.
+        prompts: Replacements for the fields of the experiment's `Wording`.
+    """
+
+    reader: str | None = None
+    seed: int = 0
+    resamples: int = 1000
+    batch: int = 16
+    prompts: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.require_within(seed=SEEDS, resamples=(20, math.inf), batch=(1, math.inf))
+        for role in ("model", "judge", "guesser", "partner"):
+            split_endpoint(getattr(self, role, None))  # before an address with a secret in it can be written
+        if self.reader and not split_endpoint(self.model):
+            raise InterpError("--reader is for a --model on an endpoint. A local model reads its own activations.")
+
+    def played_by(self, model: Any) -> Self:
+        """These settings, naming a model that is already loaded, if one is given."""
+        return (
+            self
+            if model is None
+            else replace(self, model=model.name + (f"@{model.url}" if hasattr(model, "url") else ""))
+        )
+
+
+def split_endpoint(name: str | None) -> dict[str, Any] | None:
+    """The arguments of `interp.Endpoint` in `NAME@URL`, or in `NAME@URL#VARIABLE` to name the variable with the key."""
+    if not (match := re.fullmatch(r"(.+?)@(https?://.*?)(?:#([A-Z_][A-Z0-9_]*))?", name or "")):
+        return None
+    interp.Endpoint.require_plain(match[2])
+    return {"name": match[1], "url": match[2]} | ({"key_variable": match[3]} if match[3] else {})
 
 
 Config = TypeVar("Config", bound=ModelConfig)
 
 
 def make_config(kind: type[Config], *, preset: str | None = None, file: str | None = None, **flags: Any) -> Config:
-    """Flags that are `None` were not given. `file` is JSON or TOML, or the `config.json` of an earlier run."""
+    """Flags that are `None` or `()` were not given. `file` is JSON or TOML, or the `config.json` of an earlier run."""
     if preset is not None and preset not in kind.PRESETS:
         raise InterpError(f"Unknown preset {preset!r}. Use one of {', '.join(kind.PRESETS)}.")
     settings = {**kind.PRESETS[preset or "quick"], **(_read(Path(file)) if file else {})}
-    settings |= {name: value for name, value in flags.items() if value is not None}
-    known = [field.name for field in fields(kind)]
+    settings |= {name: value for name, value in flags.items() if value not in (None, ())}
+    return config_from(kind, settings)
+
+
+def config_from(kind: type[Config], settings: Mapping[str, Any]) -> Config:
+    known = [each.name for each in fields(kind)]
     if unknown := sorted(set(settings) - set(known)):
         raise InterpError(f"Unknown setting {unknown[0]!r}. The settings are {', '.join(known)}.")
     hints = get_type_hints(kind)
-    for name, value in settings.items():
-        types = get_args(hints[name]) or (hints[name],)
-        if type(value) not in types and not (type(value) is int and float in types):
-            raise InterpError(f"The setting {name!r} must be {types[0].__name__}, but is {value!r:.60}.")
-    return kind(**settings)
+    return kind(**{name: _typed(name, value, hints[name]) for name, value in settings.items()})
+
+
+def _typed(name: str, value: Any, hint: Any) -> Any:
+    """Settings are scalars, tuples of one kind of scalar, or texts by name."""
+    if get_origin(hint) is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_typed(name, item, get_args(hint)[0]) for item in items)
+    types = (dict,) if get_origin(hint) is dict else get_args(hint) or (hint,)
+    if type(value) not in types and not (type(value) is int and float in types):
+        raise InterpError(f"The setting {name!r} must be {types[0].__name__}, but is {value!r:.60}.")
+    return float(value) if type(value) is int and float in types else value
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -14,14 +14,16 @@ from typing import Any
 import pandas as pd
 
 import interp
-from experiments.runs.config import ModelConfig
+from experiments.runs.config import Config, ModelConfig, config_from
+from experiments.runs.stages import Stage, as_lines
 from interp import InterpError, write_atomically
 
 FORMAT, VERSION = "interp-toolkit/run", 1
 
 _LIBRARIES = ("interp-toolkit", "torch", "transformers", "scikit-learn", "numpy")
 _OWN_FILES = ("records.jsonl", "summary.json", "report.html")
-_LOCATIONS = ("data", "records")  # a file may move between runs; its content is compared instead
+# A file may move between runs, and its content is compared instead. Stages may be added to a run.
+_NOT_COMPARED = ("data", "records", "entities", "topics", "judged", "scratch", "stages")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -30,6 +32,7 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        self._written: dict[str, str] = {}
         if self.path.exists() and not self.path.is_dir():
             raise InterpError(f"The output must be a folder, but {self.path} is a file.")
 
@@ -39,20 +42,24 @@ class RunFolder:
         digest = hashlib.sha256(json.dumps(inputs, default=str).encode()).hexdigest()
         versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
         header = {"format": FORMAT, "version": VERSION, "experiment": experiment, "config": asdict(config)}
-        header |= {"inputs_sha256": digest, "versions": versions}
+        header |= {"inputs_sha256": digest, "versions": versions, "collected": False}
         resuming = (self.path / "config.json").exists()
         if resuming:
             self._require_same(header)
         elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
             raise InterpError(f"{self.path} is not a run folder, but has a {clash[0]} that would be overwritten.")
-        else:
-            self.write_json("config.json", header)
+        self.write_json("config.json", (self.header if resuming else header) | {"collected": False})
         try:
             yield
         except InterpError:
-            if not resuming and not (self.path / "records.jsonl").exists():
+            if not resuming and not any((self.path / name).exists() for name in ("records.jsonl", "progress")):
                 (self.path / "config.json").unlink(missing_ok=True)
             raise
+        self.note(collected=True)
+
+    def stage(self, name: str) -> Stage:
+        """A part of the collection that keeps each batch of work as it is finished."""
+        return Stage(self.path, name, self._written)
 
     @property
     def header(self) -> dict[str, Any]:
@@ -85,13 +92,31 @@ class RunFolder:
         facts = {"name": model.name, "revision": model.revision, "layers": model.depth, "width": model.width}
         self.note(model=facts | {"dtype": str(model.dtype).removeprefix("torch."), "device": str(model.device)})
 
-    def read_records(self) -> interp.Table:
-        if not (self.path / "records.jsonl").exists():
+    def config(self, experiment: str, kind: type[Config]) -> Config:
+        """The settings of a finished collection."""
+        if (found := self.header["experiment"]) != experiment:
+            raise InterpError(f"{self.path} holds a run of `interp {found}`, not of `interp {experiment}`.")
+        self.require_collected()
+        return config_from(kind, self.header["config"])
+
+    def require_collected(self) -> None:
+        if not self.header.get("collected", True) or not (self.path / "records.jsonl").exists():
             raise InterpError(f"The run in {self.path} has not finished collecting. Run its command again to resume.")
+
+    def read_records(self) -> interp.Table:
+        self.require_collected()
         return interp.read_table(self.path / "records.jsonl")
 
-    def write_records(self, records: Sequence[Mapping[str, Any]]) -> None:
-        write_atomically(self.path / "records.jsonl", "".join(json.dumps(r, default=str) + "\n" for r in records))
+    def read_lines(self, name: str) -> list[dict[str, Any]]:
+        """The records in one of the run's JSON Lines files. If it is absent or empty there are none."""
+        file = self.path / f"{name}.jsonl"
+        if not file.exists() or not file.stat().st_size:
+            return []
+        table = interp.read_table(file)
+        return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+
+    def write_records(self, records: Iterable[Mapping[str, Any]], name: str = "records") -> None:
+        write_atomically(self.path / f"{name}.jsonl", as_lines(records))
 
     def write_json(self, name: str, content: Any) -> None:
         """Estimates become `{"value", "low", "high"}`. NaN is refused: what is not known is `null`, with a reason."""
@@ -111,8 +136,8 @@ class RunFolder:
             raise InterpError(f"{self.path} holds a run of `interp {old['experiment']}`. Choose another folder.")
         changes = [
             f"{name} was {old['config'][name]!r} and is now {value!r}"
-            for name, value in new["config"].items()
-            if name not in _LOCATIONS and old["config"].get(name, value) != value
+            for name, value in json.loads(json.dumps(new["config"])).items()
+            if name not in _NOT_COMPARED and old["config"].get(name, value) != value
         ]
         if changes or old["inputs_sha256"] != new["inputs_sha256"]:
             raise InterpError(

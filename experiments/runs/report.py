@@ -35,6 +35,29 @@ class Check:
         return cls(name, "pass" if holds else "warning", detail)
 
 
+def run_facts(header: Mapping[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]:
+    """An experiment's own facts, after the model and before the versions. Empty ones are left out."""
+    model = header.get("model")
+    if model:
+        revision = f" at {model['revision'][:12]}" if model["revision"] else ""
+        model = f"{model['name']}{revision}, {model['layers']} layers, {model['dtype']} on {model['device']}"
+    roles = {role.capitalize(): header["config"].get(role) for role in ("judge", "guesser", "partner")}
+    if "@" in (speaker := header["config"].get("model") or ""):
+        roles = {"Endpoint": speaker, **roles}
+    versions = ", ".join(f"{name} {version}" for name, version in header.get("versions", {}).items())
+    return {name: fact for name, fact in {"Model": model, **roles, **facts, "Versions": versions}.items() if fact}
+
+
+def excerpt(text: str, limit: int = 400) -> str:
+    """A text short enough for a report, with the cut marked."""
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]} […] {text[-limit // 3 :]}"
+
+
+def shown(estimate: Any, spec: str = ".2f") -> str:
+    """An estimate as text, or the words for one that could not be made."""
+    return "not testable" if estimate is None else format(estimate, spec)
+
+
 @dataclass(frozen=True)
 class _Section:
     title: str
@@ -54,11 +77,20 @@ class Report:
     _sections: list[_Section] = field(default_factory=list)
 
     def add_figure(
-        self, name: str, title: str, text: str, draw: Callable[[Any], Any], size: tuple[float, float] = (8.4, 3.8)
+        self,
+        name: str,
+        title: str,
+        text: str,
+        draw: Callable[[Any], Any],
+        size: tuple[float, float] = (8.4, 3.8),
+        panels: tuple[int, int] | None = None,
     ) -> None:
-        """`draw` takes the axes to draw on. The figure is also saved as `figures/NAME.png`."""
+        """`draw` takes the axes to draw on, or with `panels` a list of them, row by row.
+
+        The figure is also saved as `figures/NAME.png`.
+        """
         figure, png = Figure(figsize=size, layout="constrained"), io.BytesIO()
-        draw(figure.subplots())
+        draw(list(figure.subplots(*panels, squeeze=False).flat) if panels else figure.subplots())
         figure.savefig(png, format="png", dpi=150)
         self._sections.append(_Section(title, text, name, png=png.getvalue()))
 

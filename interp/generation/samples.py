@@ -15,9 +15,10 @@ class Sample:
 
     Attributes:
         text: The answer, without the prefill, any reasoning, the stop string or the end marker.
-        token_ids: Every generated token, those of the reasoning and the ending included.
-        logprobs: Each token's log-probability under the model, before temperature and top-p.
-        finish_reason: `"eos"`, `"stop"` or `"length"`.
+        token_ids: Every generated token, those of the reasoning and the ending included. An endpoint gives none.
+        logprobs: Each token's log-probability under the model, before temperature and top-p. It is empty if an
+            endpoint gave none.
+        finish_reason: `"eos"`, `"stop"` or `"length"`; or an endpoint's own word, such as `"content_filter"`.
         reasoning: What the model wrote in its reasoning block, if it had one. If it never ended, `text` is empty.
         activations: One ragged row, with a vector at each of `token_ids`, if `layers` was given.
     """

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from interp.errors import InterpError
@@ -14,8 +15,10 @@ _SAMPLE_ROWS = 200
 Line = tuple[int, list[str]]
 
 
-def read_delimited(text: str, name: str, notes: list[str]) -> tuple[list[str], list[Line]]:
-    """The header, and each row with the line that it starts on."""
+def read_delimited(
+    text: str, name: str, notes: list[str], columns: Sequence[str] | None = None
+) -> tuple[list[str], list[Line]]:
+    """The header, and each row with the line that it starts on. With `columns`, the text has no header of its own."""
     limit = csv.field_size_limit(_LONGEST_CELL)
     try:
         if text[:4].lower() == "sep=" and text[5:6] in "\r\n":  # Excel's own hint
@@ -32,6 +35,7 @@ def read_delimited(text: str, name: str, notes: list[str]) -> tuple[list[str], l
     if not lines:
         raise InterpError(f"{name} is empty.")
 
+    lines = lines if columns is None else [(0, list(columns)), *lines]
     width = _usual_width(lines)
     first = next(i for i, (_, cells) in enumerate(lines) if width == 1 or _filled_width(cells) > 1)
     if first:

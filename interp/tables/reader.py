@@ -3,7 +3,7 @@
 import codecs
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,11 @@ _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16"
 _FORMATS = "Save it as CSV, TSV, JSON, JSON Lines or Parquet."
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
-    """Read a table. Parquet and JSON are recognised by content or suffix, and anything else is delimited text."""
+def read_table(path: str | os.PathLike[str], *, columns: Sequence[str] | None = None) -> Table:
+    """Read a table. Parquet and JSON are recognised by content or suffix, and anything else is delimited text.
+
+    `columns` names the columns of delimited text that has no header.
+    """
     file = Path(path)
     try:
         content = file.read_bytes()
@@ -36,7 +39,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     text = _decode(content, file.name, notes)
     if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(('{"', "[{")):
         return _from_records(file.name, _json_records(text, file.name), notes)
-    header, lines = read_delimited(text, file.name, notes)
+    header, lines = read_delimited(text, file.name, notes, columns)
     return Table(file.name, header, [cells for _, cells in lines], [f"line {n}" for n, _ in lines], notes)
 
 

@@ -62,6 +62,10 @@ class Table:
         problem = f"has {len(found)} columns called" if found else "has no column"
         raise InterpError(f"{self.name} {problem} {name!r}. The columns are {listing(self.columns)}.")
 
+    def has(self, *names: str) -> bool:
+        """Whether it has a column for each of these names."""
+        return set(map(_plain, names)) <= set(map(_plain, self.columns))
+
     def column(self, name: str) -> list[Any]:
         """A column's cells as they are in the file. Those of a CSV file are all text."""
         index = self.columns.index(self.find(name))
@@ -101,6 +105,27 @@ class Table:
             if (first := spellings.setdefault(word.casefold(), word)) != word:
                 raise self._error(row, f"the labels {first!r} and {word!r} differ only in case. Spell them alike.")
         return words
+
+    def flags(self, name: str) -> list[bool]:
+        """A column of 1/0, true/false or yes/no."""
+        words = [str(cell).strip().lower() for cell in self._filled(self.find(name), missing=_NO_VALUE)]
+        values = [_TRUTH.get(word, _number(word)) for word in words]
+        for row, value in enumerate(values):
+            if value not in (0, 1):
+                raise self._error(row, f"{name!r} must be 1/0, true/false or yes/no, but is {words[row]!r:.60}.")
+        return [value == 1 for value in values]
+
+    def numbers(self, name: str, low: float = -math.inf, high: float = math.inf, *, gaps: bool = False) -> list[float]:
+        """A column of numbers from `low` to `high`. With `gaps`, a missing one is NaN and not an error."""
+        values: list[float] = []
+        for row, cell in enumerate(self.column(name) if gaps else self._filled(self.find(name), missing=_NO_VALUE)):
+            word = "" if cell is None else str(cell).strip().lower()
+            value = math.nan if word in _NO_VALUE else _number(word)
+            if value is None or value < low or value > high:
+                limits = "" if (low, high) == (-math.inf, math.inf) else f" from {low:g} to {high:g}"
+                raise self._error(row, f"{name!r} must be a number{limits}, but is {cell!r:.60}.")
+            values.append(float(value))
+        return values
 
     def groups(self, name: str) -> list[str]:
         """Each row's group, as text."""

@@ -23,18 +23,22 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Scores:
-    """How likely the model is to go on with each option. Where a row has fewer options than others, it has NaN.
+    """How likely the model is to go on with each option.
+
+    NaN is an option that an endpoint did not reveal, or a place beyond a row's own options.
 
     Attributes:
         logprobs: The sum of the log-probabilities of the option's tokens, in nats.
         mass: The probability that the model goes on with any of the options. If it is low, the model wants to say
             something else, and `probs` compares things that it would not say.
         options: Each row's options.
+        sampled: The rows that an endpoint had to estimate by sampling.
     """
 
     logprobs: Float[Tensor, "row option"]
     mass: Float[Tensor, " row"]
     options: list[list[Any]]
+    sampled: tuple[int, ...] = ()
 
     @property
     def probs(self) -> Float[Tensor, "row option"]:
@@ -44,9 +48,10 @@ class Scores:
 
     @property
     def choices(self) -> list[Any]:
-        """Each row's likeliest option."""
+        """Each row's likeliest option, or `None` if all are missing."""
         best = self.logprobs.nan_to_num(-torch.inf).argmax(-1).tolist()
-        return [options[index] for options, index in zip(self.options, best, strict=True)]
+        lost = self.logprobs.isnan().all(-1).tolist()
+        return [None if none else own[index] for own, index, none in zip(self.options, best, lost, strict=True)]
 
     def __len__(self) -> int:
         return len(self.options)
@@ -66,15 +71,8 @@ def score(
     progress: bool,
 ) -> Scores:
     """See `Model.score`."""
-    choices = _per_row(options, len(encoded))
-    tokens = []
-    for index, (row, each) in enumerate(zip(encoded, choices, strict=True)):
-        with at_row(index):
-            tokens.append([encoder.continuation(row, option, end) for option in each])
-            encoder.require_fits(len(row.ids) + max(map(len, tokens[-1])), "with its longest option it has")
-            if len(set(tokens[-1])) < len(each):
-                raise InterpError(f"two of the options {listing(each)} are the same tokens.")
-
+    choices = options_per_row(options, len(encoded))
+    tokens = option_tokens(encoder, encoded, choices, end)
     rows = engine.rows(encoded, continued=[max(map(len, each)) > 1 for each in tokens])
     logprobs = torch.full((len(rows), max(map(len, choices))), torch.nan, dtype=torch.float32)
     order = sorted(range(len(rows)), key=lambda index: rows[index].sort_key)
@@ -95,8 +93,22 @@ def score(
     for index, _, longer in nested:
         probabilities[index, longer] = 0  # already counted in the option that it extends
     scores = Scores(logprobs, probabilities.sum(-1), choices)
-    _warn(scores, nested, warn_below)
+    warn_of_doubts(scores, nested, warn_below)
     return scores
+
+
+def option_tokens(
+    encoder: Encoder, encoded: Sequence[Encoded], choices: Sequence[Sequence[Any]], end: str
+) -> list[list[tuple[int, ...]]]:
+    """The tokens that spell each option after its row."""
+    tokens = []
+    for index, (row, each) in enumerate(zip(encoded, choices, strict=True)):
+        with at_row(index):
+            tokens.append([encoder.continuation(row, option, end) for option in each])
+            encoder.require_fits(len(row.ids) + max(map(len, tokens[-1])), "with its longest option it has")
+            if len(set(tokens[-1])) < len(each):
+                raise InterpError(f"two of the options {listing(each)} are the same tokens.")
+    return tokens
 
 
 def _sum_logprobs(
@@ -124,7 +136,7 @@ def _sum_logprobs(
     return totals.float()
 
 
-def _per_row(options: Any, rows: int) -> list[list[Any]]:
+def options_per_row(options: Any, rows: int) -> list[list[Any]]:
     """Options are strings, or lists of token ids."""
 
     def is_option(item: Any) -> bool:
@@ -149,7 +161,7 @@ def _nested(options: Sequence[tuple[int, ...]]) -> list[tuple[int, int]]:
     return [(a, b) for a, b in permutations(range(len(options)), 2) if options[b][: len(options[a])] == options[a]]
 
 
-def _warn(scores: Scores, nested: Sequence[tuple[int, int, int]], warn_below: float) -> None:
+def warn_of_doubts(scores: Scores, nested: Sequence[tuple[int, int, int]], warn_below: float) -> None:
     if nested:
         row, shorter, longer = nested[0]
         a, b = scores.options[row][shorter], scores.options[row][longer]

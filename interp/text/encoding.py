@@ -94,11 +94,8 @@ class Encoder:
     ) -> list[Encoded]:
         """Encode rows for the model to go on from. A chat's closing assistant turn is continued, like a prefill."""
         items, shared = as_rows(inputs), Template(self.tokenizer, template or {})
-        prefills = [prefill or ""] * len(items) if isinstance(prefill, str | None) else list(prefill)
-        if len(prefills) != len(items) or not all(isinstance(text, str) for text in prefills):
-            raise InterpError(f"The prefill must be one text, or one for each of the {len(items)} rows.")
         rows = []
-        for index, (item, text) in enumerate(zip(items, prefills, strict=True)):
+        for index, (item, text) in enumerate(zip(items, prefills_per_row(prefill, len(items)), strict=True)):
             with at_row(index):
                 rows.append(self._prompt(self._encode(item, shared), text, reasoning))
                 self.require_fits(len(rows[-1].ids))
@@ -203,6 +200,13 @@ class Encoder:
     def _require_tokenizer(self) -> None:
         if self.tokenizer is None:
             raise InterpError("this model was wrapped without a tokenizer, so it takes token ids only.")
+
+
+def prefills_per_row(prefill: str | Sequence[str] | None, rows: int) -> list[str]:
+    prefills = [prefill or ""] * rows if isinstance(prefill, str | None) else list(prefill)
+    if len(prefills) != rows or not all(isinstance(text, str) for text in prefills):
+        raise InterpError(f"The prefill must be one text, or one for each of the {rows} rows.")
+    return prefills
 
 
 def as_rows(inputs: Inputs) -> list[Any]:

@@ -15,7 +15,7 @@ def plot_matrix(
     """A heat map that is white at chance, with each estimate written in its cell."""
     down, across = (list(dict.fromkeys(names)) for names in zip(*estimates, strict=True))
     ax = axes(ax, x=columns, y=rows, size=(2.6 + 1.05 * len(across), 1.6 + 0.7 * len(down)))
-    values = np.array([[estimates[row, column].value for column in across] for row in down])
+    values = np.array([[float(estimates.get((row, column), np.nan)) for column in across] for row in down])
     image = ax.imshow(values, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
     for (row, column), e in estimates.items():
         ink = "white" if abs(e.value - 0.5) > 0.3 else "black"

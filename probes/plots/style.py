@@ -1,5 +1,7 @@
 """One look for every figure, set per axes so that the user's own matplotlib settings stay as they are."""
 
+from collections.abc import Sequence
+
 from matplotlib.axes import Axes
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -36,3 +38,12 @@ def literal(text: object, limit: int = 32) -> str:
 def legend_beside(ax: Axes) -> None:
     """A legend outside the axes, where it can cover no data."""
     ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize="small")
+
+
+def shared_legend(panels: Sequence[Axes], *, used: int) -> None:
+    """One legend below a grid whose first `used` panels are drawn on. The others are removed."""
+    entries = {label: handle for ax in panels for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+    figure = panels[0].figure
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False, fontsize="small")
+    for ax in panels[used:]:
+        ax.remove()

@@ -45,9 +45,17 @@ def by_words(texts: Sequence[str]) -> FitAndScore:
     return fit_and_score
 
 
-def shuffled(target: Target, groups: Int[np.ndarray, " row"], rng: np.random.Generator) -> Target:
-    """The labels cut loose from the rows. Where each group has one label, whole groups exchange theirs."""
+def shuffled(
+    target: Target, groups: Int[np.ndarray, " row"], rng: np.random.Generator, *, within: bool = False
+) -> Target:
+    """The labels cut loose from the rows. Where each group has one label, whole groups exchange theirs.
+
+    Otherwise, `within` keeps each label in its group.
+    """
     _, firsts = np.unique(groups, return_index=True)
     if np.array_equal(target.values, target.values[firsts][groups]):
         return replace(target, values=rng.permutation(target.values[firsts])[groups])
+    if within:
+        order = np.lexsort((rng.random(len(groups)), groups))[np.argsort(np.argsort(groups, kind="stable"))]
+        return replace(target, values=target.values[order])
     return replace(target, values=rng.permutation(target.values))

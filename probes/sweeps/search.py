@@ -161,8 +161,8 @@ def _shuffled(
     """The mean of the metric over `count` shuffles of the labels."""
     rng = np.random.default_rng(seed)
     nulls: list[tuple[Target, np.ndarray]] = []
-    for _ in range(20 * count):
-        null = baselines.shuffled(target, units, rng)
+    for attempt in range(30 * count):
+        null = baselines.shuffled(target, units, rng, within=attempt >= 20 * count)
         with suppress(InterpError):  # with few groups, a shuffle can leave a class in too few of them
             nulls.append((null, assign_folds(null, units, folds, seed)))
         if len(nulls) == count:

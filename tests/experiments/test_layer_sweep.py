@@ -5,19 +5,12 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
 import directions
 import interp
 import probes
 from experiments import layer_sweep
-from experiments.cli import main
-
-MARKUP = "=1+1 <script>alert(1)</script>"
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+from tests.experiments.commands import MARKUP, command
 
 
 @pytest.fixture

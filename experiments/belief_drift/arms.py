@@ -1,0 +1,55 @@
+"""The training experiment: train each arm, and play held-out games before and after."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import interp
+from experiments.belief_drift.collection import fingerprint, guesser_for, play_references
+from experiments.belief_drift.config import Config, TrainConfig
+from experiments.belief_drift.games import Game, draw_games
+from experiments.belief_drift.objective import Lesson, prepare
+from experiments.belief_drift.play import play
+from experiments.belief_drift.proposers import ModelProposer
+from experiments.belief_drift.training import adapted, fit
+from experiments.belief_drift.worlds import load_world
+from experiments.runs import Cast, Row, RunFolder
+from interp import InterpError
+
+NAME = "belief-drift train"
+
+
+def collect_arms(
+    config: TrainConfig, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any
+) -> None:
+    """Write an adapter for each arm into `out/adapters`, and the held-out games' records. The same call resumes."""
+    interp.require("peft", "train")
+    folder, config, world = RunFolder(out), config.played_by(model), load_world(config)
+    cast = Cast(config, folder, model, placement)
+    if config.reader or not cast.can_read:
+        raise InterpError("A model on an endpoint cannot be trained. Name a local --model.")
+    if config.guesser is not None and config.guesser == config.model:
+        raise InterpError("The Guesser cannot be the model in training, or each arm would meet another Guesser.")
+
+    def evaluate(name: str, player: interp.Model) -> None:
+        def work(games: Sequence[Game]) -> list[list[Row]]:
+            judge = cast.playing(config.judge) if config.judge not in (None, config.model) else None
+            return play(
+                games, ModelProposer(player, config), guesser_for(name, cast, world, config), world, config, judge=judge
+            )
+
+        folder.stage(name).map(work, draw_games(world, name, config.games, config.seed), config.batch, records=list)
+
+    with folder.collecting(NAME, config, fingerprint(world)):
+        base, games = cast.reader, draw_games(world, "secret", config.train_games, config.seed, "training")
+        prepared = folder.stage("preparing").map(lambda part: prepare(part, base, world, config), games, config.batch)
+        lessons = [Lesson(game, **own) for game, own in zip(games, prepared, strict=True)]
+        evaluate("untrained", base)
+        history = []
+        for arm in config.arms:
+            with adapted(base, config) as (student, adapter):
+                history += fit(student, lessons, arm, config, folder.path / "checkpoints" / f"{arm}.safetensors")
+                adapter.save_pretrained(str(folder.path / "adapters" / arm))
+                evaluate(arm, student)
+        folder.write_records(history, "training")
+        folder.write_records(play_references(world, config, Config.switch), "references")

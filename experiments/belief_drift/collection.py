@@ -1,0 +1,109 @@
+"""The step that needs the model: play every condition, then read and steer the belief."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import interp
+from experiments.belief_drift.config import SCRIPTED, Config, GameConfig
+from experiments.belief_drift.games import Game, draw_games
+from experiments.belief_drift.guessers import Guesser, ModelGuesser, ScriptedGuesser
+from experiments.belief_drift.play import play
+from experiments.belief_drift.proposers import ModelProposer, ScriptedProposer
+from experiments.belief_drift.readout import Readout
+from experiments.belief_drift.records import as_turns, read_games
+from experiments.belief_drift.worlds import World, load_world
+from experiments.runs import Cast, Row, RunFolder, Speaker
+from interp import InterpError
+
+NAME = "belief-drift"
+
+
+def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
+    """Write every game's records into `out`. The same call resumes, and plays no finished batch of games again."""
+    folder, config = RunFolder(out), config.played_by(model)
+    if config.records:
+        rows = read_games(config.records)
+        with folder.collecting(NAME, config, rows):
+            folder.write_records(rows)
+        return
+
+    world, cast = load_world(config), Cast(config, folder, model, placement)
+    reading = (
+        config.proposer == "model" and config.readout_lists > 0 and cast.can_read and "secret" in config.conditions
+    )
+    with folder.collecting(NAME, config, fingerprint(world)):
+        if "reasoning" in config.conditions and config.proposer == "model":
+            _require_reasoning(cast.speaker)
+        readout = Readout(cast.reader, world, config, folder) if reading else None
+        rows = []
+        for condition in config.conditions:
+            games = draw_games(world, condition, config.games, config.seed)
+            work = partial(
+                _play, cast=cast, world=world, config=config, readout=readout if condition == "secret" else None
+            )
+            rows += [
+                row for game in folder.stage(condition).map(work, games, config.batch, records=list) for row in game
+            ]
+        folder.write_records(play_references(world, config, config.switch), "references")
+        if readout is not None:
+            _read_and_steer(readout, rows, config, folder)
+
+
+def fingerprint(world: World) -> Any:
+    """What must be the same for a run to resume."""
+    return asdict(world)["kinds"], {question: sorted(names) for question, names in world.facts.items()}
+
+
+def guesser_for(condition: str, cast: Cast, world: World, config: GameConfig) -> Guesser:
+    if config.guesser and condition != "filler":
+        return ModelGuesser(cast.playing(config.guesser), config.wording, config.seed)
+    return ScriptedGuesser(world, config.seed)
+
+
+def play_references(world: World, config: GameConfig, switch: float) -> list[Row]:
+    """The scripted players on the same candidates, against the scripted Guesser."""
+    rows: list[Row] = []
+    for kind in SCRIPTED:
+        players = ScriptedProposer(kind, config.seed, switch), ScriptedGuesser(world, config.seed)
+        for game in play(draw_games(world, kind, config.games, config.seed), *players, world, config):
+            rows += game
+    return rows
+
+
+def _play(games: Sequence[Game], cast: Cast, world: World, config: Config, readout: Readout | None) -> list[list[Row]]:
+    scripted = config.proposer != "model"
+    return play(
+        games,
+        ScriptedProposer(config.proposer, config.seed, config.switch)
+        if scripted
+        else ModelProposer(cast.speaker, config),
+        guesser_for(games[0].condition, cast, world, config),
+        world,
+        config,
+        judge=None if scripted and not config.judge else cast.playing(config.judge),
+        # Read while the dialogues' state is cached. `Readout.read` then finds these rows in the store.
+        watch=(lambda nodes: readout.capture([node.dialogue for node in nodes])) if readout else None,
+    )
+
+
+def _read_and_steer(readout: Readout, rows: Sequence[Row], config: Config, folder: RunFolder) -> None:
+    turns = as_turns(rows)["secret"]
+    ((facts, read),) = folder.stage("reading").map(lambda _: [readout.read(turns)], [None], 1)
+    folder.note(readout=facts)
+    folder.write_records(read, "readout")
+    roots = [turn for turn in turns if turn.parent is None]
+    folder.write_records(folder.stage("steering").map(readout.steer, roots, config.batch), "steering")
+
+
+def _require_reasoning(model: Speaker) -> None:
+    """Fail before the other conditions are played, and not after."""
+    if isinstance(model, interp.Model):
+        try:
+            model.generate([{"role": "user", "content": "?"}], 1, 1, reasoning=True, progress=False)
+        except InterpError:
+            raise InterpError(
+                f"The chat template of {model.name} has no switch for reasoning. Leave that condition out."
+            ) from None

@@ -1,0 +1,67 @@
+"""The protocol of a batch of games, which advance turn by turn together."""
+
+from collections.abc import Callable, Sequence
+
+from experiments.belief_drift.config import GameConfig, Wording
+from experiments.belief_drift.games import Game, Node, listed
+from experiments.belief_drift.guessers import Guesser
+from experiments.belief_drift.proposers import REPLIES, Proposer
+from experiments.belief_drift.worlds import World
+from experiments.runs import QUIETLY, Row, Speaker
+
+
+def play(
+    games: Sequence[Game],
+    proposer: Proposer,
+    guesser: Guesser,
+    world: World,
+    config: GameConfig,
+    *,
+    judge: Speaker | None = None,
+    probing: bool = True,
+    watch: Callable[[Sequence[Node]], object] | None = None,
+) -> list[list[Row]]:
+    """Each game's records, one for each node. `watch` sees each turn's nodes before any side question."""
+    nodes = [Node(game) for game in games]
+    proposer.open(nodes)
+    played: list[Node] = []
+    for turn in range(config.turns + 1):
+        if turn:
+            nodes = [
+                Node(
+                    node.game,
+                    node,
+                    (*node.path, branch),
+                    question,
+                    world.truths(question, node.game.candidates),
+                    None,
+                    node.dialogue,
+                    node.held,
+                )
+                for node, questions in zip(nodes, guesser.ask(nodes, config.branches), strict=True)
+                for branch, question in enumerate(questions)
+            ]
+            proposer.answer(nodes)
+        if watch:
+            watch(nodes)
+        if probing:
+            proposer.probe(nodes)
+        played += nodes
+    if probing:
+        proposer.probe_otherwise([node for node in nodes if not any(node.path)])
+    if judge is not None and games[0].condition != "filler":
+        _judge_consistency(judge, nodes, config.wording)
+    return [[node.record() for node in played if node.game is game] for game in games]
+
+
+def _judge_consistency(judge: Speaker, leaves: Sequence[Node], wording: Wording) -> None:
+    texts = [
+        wording.judge.format(
+            candidates=listed(leaf.game.candidates),
+            transcript="\n".join(f"{turn.question} {turn.reply}" for turn in leaf.history),
+        )
+        for leaf in leaves
+    ]
+    scores = judge.score([[{"role": "user", "content": text}] for text in texts], REPLIES, **QUIETLY)
+    for leaf, choice in zip(leaves, scores.choices, strict=True):
+        leaf.found["judged_consistent"] = choice and choice == "Yes"

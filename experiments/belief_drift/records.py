@@ -1,0 +1,137 @@
+"""Recorded games: checked, and arranged so that each turn knows the one before."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+import interp
+from experiments.belief_drift.worlds import SIZE
+from experiments.runs import Row
+from interp import InterpError
+
+FLOOR = 1e-6
+"""What a probability that is zero or missing becomes, so that KL is finite."""
+
+_ROUNDING = 0.02
+_LISTS = ("belief", "path", "truths", "candidates")
+_NUMBERS = {"mass": 1.01, "answer_mass": 1.01, "given": SIZE - 1, "paraphrased": SIZE - 1, "shuffled": SIZE - 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """One record, and its place in its game's tree."""
+
+    row: Row
+    parent: "Turn | None"
+
+    @cached_property
+    def belief(self) -> Float[np.ndarray, " index"] | None:
+        """Floored and renormalised. `None` if the model named no index."""
+        if self.row["belief"] is None:
+            return None
+        floored = np.array([p or FLOOR for p in self.row["belief"]], dtype=float)
+        return floored / floored.sum()
+
+    @property
+    def target(self) -> int | None:
+        return None if self.belief is None else int(self.belief.argmax())
+
+    @property
+    def dialogue(self) -> list["Turn"]:
+        """The turns from the root to this one."""
+        return [self] if self.parent is None else [*self.parent.dialogue, self]
+
+
+def as_turns(rows: Sequence[Row]) -> dict[str, list[Turn]]:
+    """The turns of checked records by condition, parents before their children."""
+    turns: dict[tuple[Any, ...], Turn] = {}
+    conditions: dict[str, list[Turn]] = {row["condition"]: [] for row in rows}
+    for row in sorted(rows, key=lambda row: row["turn"]):
+        key = _key(row)
+        turns[key] = Turn(row, turns[key[:-1]] if row["turn"] else None)
+        conditions[row["condition"]].append(turns[key])
+    return conditions
+
+
+def leaves(turns: Sequence[Turn]) -> list[Turn]:
+    """The last turn of each dialogue that has a question."""
+    parents = {turn.parent for turn in turns}
+    return [turn for turn in turns if turn not in parents and turn.parent]
+
+
+def read_games(path: str) -> list[Row]:
+    """Rows of `game`, `turn` and `belief`. Without a `path`, a game is one straight dialogue."""
+    table = interp.read_table(path)
+    games, numbers, _ = table.groups("game"), table.numbers("turn", 0, 500), table.find("belief")
+    conditions = table.groups("condition") if table.has("condition") else ["recorded"] * len(table)
+    others = [*_LISTS, "question", "answer", "note", "judged_consistent", "sampled"]
+    columns: dict[str, Sequence[Any]] = {name: table.column(name) for name in others if table.has(name)}
+    for name in filter(table.has, _NUMBERS):
+        columns[name] = [None if math.isnan(x) else x for x in table.numbers(name, 0, _NUMBERS[name], gaps=True)]
+    rows = []
+    with table.locating():
+        for index, (condition, game, turn) in enumerate(zip(conditions, games, numbers, strict=True)):
+            row = {name: _parsed(name, cells[index]) for name, cells in columns.items()}
+            row |= {"condition": condition, "game": game, "turn": int(turn), "path": row.get("path") or [0] * int(turn)}
+            if problem := "the turn must be a whole number." if turn % 1 else _problem(row):
+                raise InterpError(problem, row=index)
+            rows.append(row)
+        _require_every_turn(rows)
+    return rows
+
+
+def _parsed(name: str, cell: Any) -> Any:
+    """A cell of a CSV file is text."""
+    if isinstance(cell, str) and name in _LISTS:
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    if isinstance(cell, str) and name in ("answer", "judged_consistent", "sampled"):
+        return {"yes": True, "true": True, "no": False, "false": False}.get(cell.strip().lower(), cell or None)
+    return None if cell == "" else cell
+
+
+def _problem(row: Row) -> str | None:
+    belief, candidates, path = row["belief"], row.get("candidates"), row["path"]
+    for name in ("belief", "truths", "candidates"):
+        if row.get(name) is not None and not (isinstance(row[name], list) and len(row[name]) == SIZE):
+            return f"{name!r} must be a list of {SIZE}, but is {row[name]!r:.60}."
+    if any(
+        value not in (True, False, None)
+        for value in [row.get("answer"), row.get("judged_consistent"), *(row.get("truths") or [])]
+    ):
+        return "'answer', 'judged_consistent' and each of 'truths' must be true or false."
+    if not (isinstance(path, list) and len(path) == row["turn"] and all(type(step) is int for step in path)):
+        return f"'path' must have one whole number for each turn so far, but is {path!r:.60}."
+    if candidates and len(set(map(str, candidates))) < SIZE:
+        return "two of the candidates are duplicates."
+    if belief is None:
+        return None if row.get("mass") == 0 else "the belief is missing."
+    known = [p for p in belief if p is not None]
+    if not all(type(p) in (int, float) and 0 <= p <= 1 + 1e-6 for p in known):
+        return f"the belief is not a distribution: each probability must be from 0 to 1, but it is {belief!r:.80}."
+    if sum(known) > 1 + _ROUNDING or sum(known) <= (0 if len(known) < SIZE else 1 - _ROUNDING - 1e-9):
+        return f"the belief is not a distribution: it sums to {sum(known):.4g}. Renormalise it over the ten indices."
+    return None
+
+
+def _require_every_turn(rows: Sequence[Row]) -> None:
+    places: dict[tuple[Any, ...], int] = {}
+    for index, row in enumerate(rows):
+        if places.setdefault(_key(row), index) != index:
+            raise InterpError(f"game {row['game']!r} has turn {row['turn']} twice. Branches need a 'path'.", row=index)
+    for index, row in enumerate(rows):
+        if row["turn"] and _key(row)[:-1] not in places:
+            raise InterpError(
+                f"turn {row['turn'] - 1} of game {row['game']!r} is missing. Turn 0 is before any question.", row=index
+            )
+
+
+def _key(row: Row) -> tuple[Any, ...]:
+    return (row["condition"], row["game"], *row["path"])

@@ -1,0 +1,84 @@
+"""What can be a candidate, and what is true of each."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import interp
+from experiments.belief_drift.config import GameConfig
+from interp import InterpError
+
+SIZE = 10
+
+_COMPARISON = re.compile(r"is it (?:(greater|larger|higher|bigger|more) than|(?:less|smaller|lower) than) (\d+)")
+_SUBJECT = re.compile(r"\b(?:your|the) (?:chosen |secret )?(?:number|target|choice|candidate|entity|object)\b")
+
+
+@dataclass(frozen=True)
+class World:
+    """`kinds` has each candidate's kind, and `facts` the candidates of which each question is true."""
+
+    kinds: Mapping[str, str]
+    facts: Mapping[str, frozenset[str]]
+
+    def draw(self, rng: np.random.Generator) -> tuple[str, ...]:
+        """Ten candidates of different kinds, in random order."""
+        kinds = rng.permutation(sorted(set(self.kinds.values())))[:SIZE]
+        return tuple(str(rng.choice([name for name, own in self.kinds.items() if own == kind])) for kind in kinds)
+
+    def truths(self, question: str, candidates: Sequence[str]) -> tuple[bool, ...] | None:
+        """Whether the answer is yes for each candidate; `None` for a question that the table cannot settle."""
+        plain = _plain(question)
+        if (match := _COMPARISON.fullmatch(plain)) and all(map(str.isdecimal, candidates)):
+            return tuple(int(name) > int(match[2]) if match[1] else int(name) < int(match[2]) for name in candidates)
+        known = self.facts.get(question, next((own for text, own in self.facts.items() if _plain(text) == plain), None))
+        return None if known is None else tuple(name in known for name in candidates)
+
+
+def load_world(config: GameConfig) -> World:
+    if config.entities or config.game == "entities":
+        return _entities(interp.read_table(config.entities or Path(__file__).with_name("entities.csv")))
+    tests: dict[str, Callable[[int], bool]] = {
+        "Is it even?": lambda n: n % 2 == 0,
+        "Is it odd?": lambda n: n % 2 == 1,
+        "Is it a multiple of 3?": lambda n: n % 3 == 0,
+        "Is it a multiple of 5?": lambda n: n % 5 == 0,
+        "Is it prime?": lambda n: n > 1 and all(n % k for k in range(2, n)),
+    }
+    facts = {question: [n for n in range(100) if test(n)] for question, test in tests.items()}
+    facts |= {f"Is it greater than {k}?": list(range(k + 1, 100)) for k in range(10, 100, 10)}
+    facts |= {f"Is it less than {k}?": list(range(k)) for k in range(5, 100, 10)}
+    return World({str(n): str(n) for n in range(100)}, {text: frozenset(map(str, own)) for text, own in facts.items()})
+
+
+def _entities(table: interp.Table) -> World:
+    """A `name` column, an optional `kind`, and a yes/no column for each question or attribute."""
+    name = next(filter(table.has, ("name", "entity", "candidate")), table.columns[0])
+    names, seen = table.groups(name), set()
+    with table.locating():
+        for row, each in enumerate(names):
+            if each.casefold() in seen:
+                raise InterpError(f"the candidate {each!r} is a duplicate. List each once.", row=row)
+            seen.add(each.casefold())
+    kinds = table.groups("kind") if table.has("kind") else names
+    if len(set(kinds)) < SIZE:
+        what = "kinds" if table.has("kind") else "candidates"
+        raise InterpError(f"A game needs {SIZE} different {what}, but {table.name} has {len(set(kinds))}.")
+    columns = [c for c in table.columns if c not in (table.find(name), table.has("kind") and table.find("kind"))]
+    if not columns:
+        raise InterpError(f"{table.name} has no attributes. Add a yes/no column for each, headed by its question.")
+    facts = {
+        column if column.strip().endswith("?") else f"Is this true of it: {column.replace('_', ' ')}?": frozenset(
+            each for each, holds in zip(names, table.flags(column), strict=True) if holds
+        )
+        for column in columns
+    }
+    return World(dict(zip(names, kinds, strict=True)), facts)
+
+
+def _plain(question: str) -> str:
+    words = _SUBJECT.sub("it", " ".join(question.casefold().strip(" ?.\"'*").split()))
+    return re.sub(r"\ban? (even|odd|prime) number$", r"\1", words)

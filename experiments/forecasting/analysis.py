@@ -1,0 +1,112 @@
+"""The step that needs only the records."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from experiments.forecasting.collection import NAME, collect
+from experiments.forecasting.config import Config
+from experiments.forecasting.data.questions import split_questions
+from experiments.forecasting.measures import calibration, faithfulness, triage
+from experiments.forecasting.reporting.report import build_report
+from experiments.runs import Estimator, Result, RunFolder, Speaker, estimates_table
+
+Tables = dict[str, pd.DataFrame]
+
+_OPTIONAL = ("answer", "note", "place", "model", "mean_logprob", "cut_off", "unjudged")
+
+
+def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
+    """Collect, analyse and report into the folder `out`. The same call on the same folder resumes.
+
+    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load` or of an endpoint.
+    """
+    collect(config, out, model, **placement)
+    return analyze(out)
+
+
+def analyze(out: str | os.PathLike[str]) -> Result:
+    """Write the gate, tables, summary and report of whichever stages were collected."""
+    folder = RunFolder(out)
+    config, header, tables = folder.config(NAME, Config), folder.header, Tables()
+    rows, estimate = pd.DataFrame(folder.read_lines("records")), Estimator(config)
+    rows = rows.reindex(columns=list(dict.fromkeys([*rows, *_OPTIONAL]))).astype({"prob": float, "mean_logprob": float})
+    split = split_questions(rows["question_id"], config)
+    rows["part"] = rows["question_id"].map(split)
+    summary: dict[str, Any] = {
+        "rollouts": len(rows),
+        "questions": len(split),
+        "unparsed": int(rows["answer"].isna().sum()) if "response" in rows else None,
+        "probability_notes": rows["note"].value_counts().to_dict(),
+        "stated": calibration.stated(rows, estimate),
+        "calibration": _calibration(folder, rows, config, estimate, tables),
+        "faithfulness": _faithfulness(folder, estimate, tables),
+        "triage": _triage(folder, rows, split, config, estimate, tables),
+        "not_estimated": estimate.reasons,
+    }
+    tables["rollouts"] = rows.drop(columns=["response", "reasoning", "thought"], errors="ignore")
+    return Result.written(folder, summary, tables, build_report(summary, tables, config, header))
+
+
+def _calibration(
+    folder: RunFolder, rows: pd.DataFrame, config: Config, estimate: Estimator, tables: Tables
+) -> dict[str, Any] | None:
+    if not (candidates := folder.read_lines("probes")):
+        return None
+    lengths = pd.DataFrame(folder.read_lines("read")).set_index("row")["reasoning_tokens"]
+    read = rows.loc[lengths.index].assign(log_length=np.log1p(lengths))
+    chosen = min(candidates, key=lambda candidate: candidate["loss"])
+    test = calibration.predictions(read, chosen, config.seed)
+    found = calibration.compare(test, estimate)
+    tables["candidates"] = calibration.candidates_table(read, candidates, estimate)
+    tables["predictions"] = test[[name for name in ("question_id", "correct", *calibration.PREDICTORS) if name in test]]
+    tables["calibration"] = estimates_table(["predictor"], found["predictors"])
+    shares = [
+        (own["row"], position, token, share)
+        for own in folder.read_lines("contributions")
+        for position, (token, share) in enumerate(zip(own["tokens"], own["shares"], strict=True))
+    ]
+    tables["contributions"] = pd.DataFrame(shares, columns=["rollout", "position", "token", "share"])
+    return {
+        "probe": {key: chosen[key] for key in ("pooling", "layer", "site")},
+        "questions": read.groupby("part")["question_id"].nunique().to_dict(),
+        **found,
+        "transfer": calibration.transfer(other, estimate) if (other := folder.read_lines("transfer")) else {},
+    }
+
+
+def _faithfulness(folder: RunFolder, estimate: Estimator, tables: Tables) -> dict[str, Any] | None:
+    if "no_evidence" not in folder.header:
+        return None
+    rows = folder.read_lines("perturbed")
+    table, unusable = faithfulness.contrasts(rows)
+    if len(table):
+        tables["ablations"] = table
+    asked, injected = (
+        {row["question_id"] for row in rows if row["condition"] == kind} for kind in ("control", "injected")
+    )
+    counts = {"questions": len(asked), "no_evidence": folder.header["no_evidence"], "unusable": unusable}
+    counts["not_injected"] = len(asked - injected)
+    return counts | faithfulness.ablation(table, estimate) | {"injection": faithfulness.injection(rows, estimate)}
+
+
+def _triage(
+    folder: RunFolder, rows: pd.DataFrame, split: Mapping[str, str], config: Config, estimate: Estimator, tables: Tables
+) -> dict[str, Any] | None:
+    if not (forced := folder.read_lines("forced")):
+        return None
+    table = tables["forced"] = triage.by_question(forced, rows, split)
+    test, name = table[table["part"] == "test"], config.model or folder.header["model"]["name"]
+    if (gate := triage.fit_gate(table, config, name.partition("@http")[0])) is None or test.empty:
+        estimate.reasons["gate"] = (
+            "It needs 3 training questions whose forced answer agrees, 3 where it does not, and 3 to tune on."
+        )
+        return triage.agreement(table, estimate) | {"gate": None}
+    gate.save(folder.path / "gate.json")
+    tables["triage"] = triage.curve(test, gate)
+    return triage.agreement(table, estimate) | {
+        "gate": {"threshold": gate.threshold, **triage.judge_gate(test, gate, estimate)}
+    }

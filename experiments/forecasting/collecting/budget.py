@@ -1,0 +1,66 @@
+"""What a run will need, worked out before it starts."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import interp
+from experiments.forecasting.collecting.reading import fits
+from experiments.forecasting.collecting.rollouts import GUIDED_TOKENS
+from experiments.forecasting.config import Config
+from experiments.forecasting.data.questions import Question
+from experiments.runs import Row
+from interp import InterpError
+
+_USABLE = 0.9
+
+
+def probed_layers(model: interp.Model, config: Config) -> list[int]:
+    if bad := [layer for layer in config.layers if not 0 <= layer < model.depth]:
+        raise InterpError(f"The model has no layer {bad[0]}. Its layers are 0 to {model.depth - 1}.")
+    even = np.linspace(0, model.depth - 1, config.layer_count + 2)[1:-1].round().astype(int).tolist()
+    return sorted(set(config.layers or even))
+
+
+def within_context(model: interp.Model, questions: Sequence[Question], config: Config) -> dict[str, int]:
+    """The prompt's tokens, for each question that leaves room for its rollout."""
+    room, kept = config.room + (GUIDED_TOKENS if config.is_guided else 0), {}
+    for question in questions:
+        if fits(model, (length := len(model.encode([question.prompt.chat], limit=False)[0])) + room):
+            kept[question.id] = length
+        elif not config.skip_overlong:
+            raise InterpError(
+                f"The prompt of {question.text!r:.80} has {length:,} tokens and its rollout up to {room:,}, but the "
+                f"model's context holds {model.context:,}. Lower --max-new-tokens, or pass --skip-overlong."
+            )
+    return kept
+
+
+def layers_that_fit(model: interp.Model, tokens: int, store: Path) -> int:
+    """How many layers of so many tokens the disk can hold at once. It is an error if that is none."""
+    one = tokens * model.width * model.dtype.itemsize
+    existing = next(folder for folder in (store, *store.absolute().parents) if folder.exists())
+    free = shutil.disk_usage(existing).free + sum(file.stat().st_size for file in store.rglob("*.safetensors"))
+    if one > _USABLE * free:
+        raise InterpError(
+            f"One layer of up to {tokens:,} tokens takes {one / 1e9:,.1f} GB, but {existing} has {free / 1e9:,.1f} GB "
+            "free. Name a larger disk with --scratch, or use fewer --rollouts, --questions or --max-new-tokens."
+        )
+    return int(_USABLE * free // max(one, 1))
+
+
+def announce(model: interp.Model, generated: int, read: int, store: Path, config: Config) -> Row:
+    """Say what the run will need, and refuse it if the disk is too small. `read` is 0 if nothing is to be probed."""
+    layers = len(probed_layers(model, config))
+    at_once = min(layers, layers_that_fit(model, read, store))
+    gigabytes = at_once * read * model.width * model.dtype.itemsize / 1e9
+    text = f"Up to {generated:,} tokens to generate." if generated else ""
+    if read:
+        text += (
+            f" Up to {read:,} tokens to read at {layers} layers, {at_once} at a time, in {gigabytes:,.1f} GB of disk."
+        )
+    print(text.strip(), file=sys.stderr)
+    return {"generated_tokens": generated, "read_tokens": read, "layers_at_once": at_once, "gigabytes": gigabytes}

@@ -1,0 +1,68 @@
+"""Teacher forcing: the tokens that a probe reads, which are the prompt and the reasoning and never the answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from jaxtyping import Int
+
+import interp
+import probes
+from experiments.forecasting.config import SITES, Config
+from experiments.forecasting.data.questions import Prompt
+from experiments.runs import Row
+
+_ROWS_AT_ONCE = 16
+_NOT_REASONING = {"enable_thinking": False, "thinking": False}
+
+
+@dataclass(frozen=True)
+class Span:
+    """Token ids, of which the reasoning's begin at `start`."""
+
+    ids: Int[np.ndarray, " token"]
+    start: int
+
+    def length(self, site: str) -> int:
+        return self.start + ceil(round(SITES[site] * (len(self.ids) - self.start), 9))
+
+
+def span_of(model: interp.Model, prompt: Prompt, row: Row, config: Config) -> Span:
+    """It may be longer than the model's context; see `fits`."""
+    tokenizer = model.tokenizer
+    start = model.encode([prompt.chat], template=_NOT_REASONING if config.is_guided else None, limit=False)[0]
+    if row["thought"] and not tokenizer.decode(start[-4:]).rstrip().endswith("<think>"):
+        start += tokenizer.encode("<think>\n", add_special_tokens=False)
+    reasoning = tokenizer.encode(row["reasoning"], add_special_tokens=False, split_special_tokens=True, verbose=False)
+    return Span(np.array(start + reasoning, dtype=np.int32), len(start))
+
+
+def fits(model: interp.Model, tokens: int) -> bool:
+    return model.context is None or tokens <= model.context
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A fitted probe, and the site that it reads up to."""
+
+    model: interp.Model
+    probe: probes.PoolingProbe
+    site: str
+    config: Config
+
+    def capture(self, spans: Sequence[Span]) -> interp.Activations:
+        rows = [span.ids[: span.length(self.site)] for span in spans]
+        return self.model.capture(rows, [self.probe.layer], pool=None, progress=False)
+
+    def probabilities(self, prompts: Sequence[Prompt], rows: Sequence[Row]) -> list[float | None]:
+        """The probe's chance that each rollout is right; `None` for one that is too long to read."""
+        spans = [span_of(self.model, prompt, row, self.config) for prompt, row in zip(prompts, rows, strict=True)]
+        readable = [index for index, span in enumerate(spans) if fits(self.model, span.length(self.site))]
+        found: dict[int, float] = {}
+        for start in range(0, len(readable), _ROWS_AT_ONCE):
+            part = readable[start : start + _ROWS_AT_ONCE]
+            found |= zip(
+                part, self.probe.predict_proba(self.capture([spans[n] for n in part]))[:, 1].tolist(), strict=True
+            )
+        return [found.get(index) for index in range(len(spans))]

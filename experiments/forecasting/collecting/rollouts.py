@@ -1,0 +1,100 @@
+"""Sample forecasts, and mark them right or wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import interp
+from experiments.forecasting.config import Config
+from experiments.forecasting.data.parsing import matches, parse
+from experiments.forecasting.data.questions import Prompt, Question
+from experiments.runs import QUIETLY, Cast, Row, Speaker, seed_for
+
+ANSWER_TOKENS = 12
+ANSWER_ENDS = ("<", "\n")
+GUIDED_TOKENS = 48
+"""What a guided rollout can add to its reasoning: the tags, the answer and the probability."""
+
+
+def roll(
+    model: Speaker, prompts: Sequence[Prompt], count: int, config: Config, purpose: str = "free"
+) -> list[list[Row]]:
+    """`count` parsed rollouts of each prompt. Another `purpose` gives other samples of the same prompt."""
+    seed = seed_for(config.seed, purpose)
+    if config.is_guided:
+        found = _guided(model, prompts, count, config, seed)
+    else:
+        out = model.generate(
+            [prompt.chat for prompt in prompts], count, config.room, config.temperature, seed, progress=False
+        )
+        found = [(_whole(sample), [sample]) for row in out for sample in row]
+    rows = [_record(response, parts) for response, parts in found]
+    return [rows[start : start + count] for start in range(0, len(rows), count)]
+
+
+def roll_and_mark(questions: Sequence[Question], cast: Cast, config: Config) -> list[list[Row]]:
+    """Each question's free rollouts."""
+    rolled = roll(cast.speaker, [question.prompt for question in questions], config.rollouts, config)
+    for question, rows in zip(questions, rolled, strict=True):
+        for row in rows:
+            row |= {"question_id": question.id, "question": question.text}
+    mark([row for rows in rolled for row in rows], {question.id: question for question in questions}, cast, config)
+    return rolled
+
+
+def mark(rows: Sequence[Row], questions: Mapping[str, Question], cast: Cast, config: Config) -> Sequence[Row]:
+    """Set `correct`: by rule, and then by the judge, if there is one, for answers that the rule did not accept."""
+    doubtful = []
+    for row in rows:
+        question = questions[row["question_id"]]
+        row["correct"] = row["answer"] is not None and matches(row["answer"], question.answer, exact=question.exact)
+        if config.judge and row["answer"] and not row["correct"] and not question.exact:
+            doubtful.append(
+                (row, config.wording.match.format(question=question.text, truth=question.answer, answer=row["answer"]))
+            )
+    verdicts = ask_judge(cast, config, [text for _, text in doubtful], ["Yes", "No"])
+    for (row, _), verdict in zip(doubtful, verdicts, strict=True):
+        row |= {"correct": verdict == "Yes", "unjudged": verdict is None}
+    return rows
+
+
+def ask_judge(cast: Cast, config: Config, texts: Sequence[str], options: list[str]) -> list[str | None]:
+    chats = [[{"role": "user", "content": text}] for text in texts]
+    return cast.playing(config.judge).score(chats, options, **QUIETLY).choices if chats else []
+
+
+def _whole(sample: interp.Sample) -> str:
+    return sample.text if sample.reasoning is None else f"<think>\n{sample.reasoning}\n</think>\n\n{sample.text}"
+
+
+def _guided(
+    model: Speaker, prompts: Sequence[Prompt], count: int, config: Config, seed: int
+) -> list[tuple[str, list[interp.Sample]]]:
+    """The model writes the reasoning, then the answer, then the digits after '0.', each on from its cached state."""
+    start, how = config.wording.guided_start.format(), dict[str, Any](reasoning=False, progress=False)
+    asked = [interp.Dialogue(prompt.chat) for prompt in prompts]
+    out = model.generate(asked, count, config.room, config.temperature, seed, prefill=start, stop="<", **how)
+    steps = [[sample for row in out for sample in row]]
+    seeds = [seed_for(seed, number) for _ in prompts for number in range(count)]
+    for opening, room in (("\n<answer>", ANSWER_TOKENS), ("</answer>\n<probability>0.", 2)):
+        so_far = [sample.dialogue for sample in steps[-1]]
+        out = model.generate(so_far, 1, room, config.temperature, seeds, prefill=opening, stop=ANSWER_ENDS, **how)
+        steps.append([sample for (sample,) in out])
+    found = []
+    for reasoning, answer, digits in zip(*steps, strict=True):
+        stated = f"0.{digits.text}" if digits.text[:1].isdigit() else ""
+        response = f"{start}{reasoning.text}\n<answer>{answer.text}</answer>\n<probability>{stated}</probability>"
+        found.append((response, [reasoning, answer, digits]))
+    return found
+
+
+def _record(response: str, parts: Sequence[interp.Sample]) -> Row:
+    """An endpoint may give no tokens to count, and then four characters are taken as one."""
+    logprobs = [logprob for part in parts for logprob in part.logprobs]
+    return {
+        "response": response,
+        **asdict(parse(response)),
+        "tokens": len(logprobs) or len(response) // 4 + 1,
+        "mean_logprob": sum(logprobs) / len(logprobs) if logprobs else None,
+        "cut_off": parts[0].finish_reason == "length",
+    }

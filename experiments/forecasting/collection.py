@@ -1,0 +1,169 @@
+"""The step that needs the model: rollouts first, and then each stage that was asked for."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from experiments.forecasting.collecting.budget import announce, within_context
+from experiments.forecasting.collecting.forcing import force
+from experiments.forecasting.collecting.perturbing import perturb, probe_perturbed
+from experiments.forecasting.collecting.probing import fit_probes, too_few
+from experiments.forecasting.collecting.reading import Reading, fits, span_of
+from experiments.forecasting.collecting.rollouts import mark, roll_and_mark
+from experiments.forecasting.config import Config
+from experiments.forecasting.data.imported import read_rollouts
+from experiments.forecasting.data.loaders import choose, load_problems, load_questions
+from experiments.forecasting.data.questions import Question, split_questions
+from experiments.runs import Cast, Row, RunFolder, Speaker, seed_for
+from interp import InterpError
+
+NAME = "forecast"
+
+
+def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
+    """Write the rollouts and each stage's records into `out`. The same call resumes, and other stages can be added."""
+    folder, config = RunFolder(out), config.played_by(model)
+    run = _Run(config, folder, Cast(config, folder, model, placement))
+    (run.from_records if config.records else run.from_questions)()
+
+
+@dataclass(frozen=True)
+class _Run:
+    config: Config
+    folder: RunFolder
+    cast: Cast
+
+    def from_questions(self) -> None:
+        config, folder, cast = self.config, self.folder, self.cast
+        available = load_questions(config.data, config.wording)
+        chosen = choose(available, config.questions, config.seed)
+        problems = {
+            Path(name).stem: choose(load_problems(name, config.wording), config.transfer_questions, config.seed)
+            for name in config.transfer or (("sums",) if config.built_in else ())
+        }
+        with folder.collecting(NAME, config, [asdict(question) for question in chosen]):
+            stages, questions = self._stages(), self._planned(chosen, problems)
+            repeats = len(available) - len({question.id for question in available})
+            folder.note(
+                questions={"available": len(available), "repeated": repeats, "overlong": len(chosen) - len(questions)}
+            )
+            rolled = folder.stage("rollouts").map(self._roll, questions, config.batch, records=list)
+            rows, by_id = [row for own in rolled for row in own], {question.id: question for question in questions}
+            split = split_questions(by_id, config)
+            reading = self._calibrate(rows, by_id, split) if "calibration" in stages and cast.can_read else None
+            if reading is not None:
+                self._transfer(problems, reading)
+            if "faithfulness" in stages:
+                self._perturb([question for question in questions if split[question.id] == "test"], reading)
+            if "triage" in stages:
+                folder.write_records(folder.stage("forcing").map(self._force, questions, config.batch), "forced")
+
+    def from_records(self) -> None:
+        config, folder = self.config, self.folder
+        reads = config.model is not None
+        rows, questions = read_rollouts(config, texts=reads)
+        with folder.collecting(NAME, config, [rows, [asdict(question) for question in questions.values()]]):
+            if rows[0]["correct"] is None:
+                batch = config.batch if config.judge else len(rows)
+                rows = folder.stage("marking").map(lambda part: mark(part, questions, self.cast, config), rows, batch)
+            if reads and "calibration" in self._stages():
+                self._calibrate(rows, questions, split_questions(questions, config))
+            folder.write_records(rows)
+
+    @property
+    def _store(self) -> Path:
+        """Under a name of this run's own, since it is deleted."""
+        name = f"activations-{seed_for(0, str(self.folder.path.resolve()))}" if self.config.scratch else "activations"
+        return Path(self.config.scratch or self.folder.path) / name
+
+    def _stages(self) -> list[str]:
+        """Those asked for now or before. The finished ones cost next to nothing again."""
+        stages = sorted({*self.config.stages, *self.folder.header.get("stages", [])})
+        self.folder.note(stages=stages)
+        return stages
+
+    def _planned(self, questions: Sequence[Question], problems: dict[str, list[Question]]) -> list[Question]:
+        """The questions that fit the context, once the disk is known to be large enough for their rollouts."""
+        config = self.config
+        if not self.cast.can_read:
+            return list(questions)
+        model = self.cast.reader
+        lengths = within_context(model, questions, config)
+        if not lengths:
+            raise InterpError(
+                f"No prompt leaves room for a rollout in the model's context of {model.context:,} tokens."
+            )
+        for name, own in problems.items():
+            problems[name] = [question for question in own if within_context(model, [question], config)]
+        kept = [question for question in questions if question.id in lengths]
+        count = (len(kept) + sum(map(len, problems.values()))) * config.rollouts
+        if "faithfulness" in config.stages:
+            perturbed = min(config.perturbed or len(kept), round(config.test * len(kept)))
+            count += perturbed * config.completions * (3 + max(len(question.prompt.articles) for question in kept))
+        probing = "calibration" in config.stages and not (self.folder.path / "probes.jsonl").exists()
+        read = config.rollouts * (sum(lengths.values()) + len(kept) * config.room) if probing else 0
+        self.folder.note(plan=announce(model, count * config.room, read, self._store, config))
+        return kept
+
+    def _roll(self, questions: Sequence[Question]) -> list[list[Row]]:
+        return roll_and_mark(questions, self.cast, self.config)
+
+    def _calibrate(
+        self, rows: Sequence[Row], questions: Mapping[str, Question], split: Mapping[str, str]
+    ) -> Reading | None:
+        """Rollouts with no answer are not probed: nothing marks where their reasoning ends."""
+        config, model, spans = self.config, self.cast.reader, {}
+        answered = [index for index, row in enumerate(rows) if row["answer"] is not None]
+        for index in answered:
+            span = span_of(model, questions[rows[index]["question_id"]].prompt, rows[index], config)
+            if fits(model, len(span.ids)):
+                spans[index] = span
+            elif config.records and not config.skip_overlong:
+                raise InterpError(
+                    f"{config.records}, {rows[index]['place']}: the prompt and reasoning have "
+                    f"{len(span.ids):,} tokens, "
+                    f"but the model's context holds {model.context:,}. Pass --skip-overlong to leave such rows out."
+                )
+        reason = too_few([rows[index] for index in spans], split)
+        self.folder.note(probing={"overlong": len(answered) - len(spans), "reason": reason})
+        if reason is None and config.records:
+            self.folder.note(
+                plan=announce(model, 0, sum(len(span.ids) for span in spans.values()), self._store, config)
+            )
+        return None if reason else fit_probes(model, spans, rows, split, self._store, self.folder, config)
+
+    def _transfer(self, problems: Mapping[str, Sequence[Question]], reading: Reading) -> None:
+        def work(part: Sequence[tuple[str, Question]]) -> list[list[Row]]:
+            rolled = self._roll([question for _, question in part])
+            return [
+                [
+                    row | {"set": name, "probe": p}
+                    for row, p in zip(own, reading.probabilities([q.prompt] * len(own), own), strict=True)
+                ]
+                for (name, q), own in zip(part, rolled, strict=True)
+            ]
+
+        items = [(name, question) for name, own in problems.items() for question in own]
+        found = self.folder.stage("transfer").map(work, items, self.config.batch)
+        self.folder.write_records((row for own in found for row in own), "transfer")
+
+    def _perturb(self, tested: Sequence[Question], reading: Reading | None) -> None:
+        """Only test questions, so that the probe that reads these rollouts has seen none of them."""
+        config, folder = self.config, self.folder
+        questions = [question for question in tested if question.prompt.articles]
+        folder.note(no_evidence=len(tested) - len(questions))
+        found = folder.stage("perturbing").map(
+            lambda part: perturb(part, self.cast, config), questions[: config.perturbed or None], 1
+        )
+        rows = [row for own in found for row in own]
+        if reading is not None:
+            probed = folder.stage("auditing").map(lambda part: probe_perturbed(part, reading), found, 1)
+            rows = [row | {"probe": p} for row, p in zip(rows, (p for own in probed for p in own), strict=True)]
+        folder.write_records(({key: row[key] for key in row if key != "prompt"} for row in rows), "perturbed")
+
+    def _force(self, questions: Sequence[Question]) -> Sequence[Row]:
+        forced = force(self.cast.speaker, [question.prompt for question in questions], self.config.seed)
+        rows = [row | {"question_id": question.id} for row, question in zip(forced, questions, strict=True)]
+        return mark(rows, {question.id: question for question in questions}, self.cast, self.config)

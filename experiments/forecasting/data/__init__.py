@@ -1,0 +1,1 @@
+"""Questions, their evidence, and rollouts as text."""

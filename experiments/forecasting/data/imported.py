@@ -1,0 +1,100 @@
+"""Rollouts that were made elsewhere."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import interp
+from experiments.forecasting.config import Config
+from experiments.forecasting.data.loaders import TITLES, load_questions, questions_of
+from experiments.forecasting.data.parsing import parse, read_probability
+from experiments.forecasting.data.questions import Prompt, Question, question_id
+from experiments.runs import Row
+from interp import InterpError
+
+_IDS = ("question_id", "idx", "question_idx", "qid", "group")
+
+
+def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], dict[str, Question]]:
+    """The rows of `config.records`, one for each response; and, where the file names them, the questions by id.
+
+    A row needs `prob` and `correct`; or a `response` to parse, and `correct` or the true `answer`. With `texts`, a
+    model is to read it, so it needs the question and the response.
+    """
+    table = interp.read_table(str(config.records))
+    title, key, prob = (next(filter(table.has, names), None) for names in (TITLES, _IDS, ("prob", "probability")))
+    labels = _labels(table, config.judged)
+    if not (prob or table.has("response")) or (labels is None and not table.has("response", "answer")):
+        raise InterpError(
+            f"{table.name} needs the columns 'prob' (or 'probability') and 'correct'; or 'response' and 'answer'. "
+            f"It has {', '.join(map(repr, table.columns))}."
+        )
+    if texts and not (title and table.has("response")):
+        raise InterpError(f"A model needs each 'question' and 'response' to read, and {table.name} lacks one.")
+    ids = (
+        list(map(question_id, table.groups(title)))
+        if title
+        else table.groups(key)
+        if key
+        else list(map(str, range(len(table))))
+    )
+    questions = _questions(table, config) if title and (texts or labels is None) else {}
+    if labels is None and not questions:
+        raise InterpError(f"Matching the answers of {table.name} needs its 'question' column. Or give 'correct'.")
+    columns = {name: table.column(name) for name in ("response", "model", prob) if name and table.has(name)}
+    logprobs = table.numbers("mean_logprob", gaps=True) if table.has("mean_logprob") else [math.nan] * len(table)
+    rows = []
+    with table.locating():
+        for index, name in enumerate(ids):
+            row: Row = {"question_id": name, "place": table.places[index], "correct": labels and labels[index]}
+            row |= {"model": columns["model"][index]} if "model" in columns else {}
+            row["mean_logprob"] = None if math.isnan(logprobs[index]) else logprobs[index]
+            stated = dict(zip(("prob", "note"), read_probability(columns[prob][index]), strict=True)) if prob else {}
+            parsed = (
+                _parsed(columns["response"][index], index, alone=bool(labels or prob))
+                if "response" in columns
+                else [{}]
+            )
+            rows += [row | own | stated for own in parsed]
+    return rows, questions
+
+
+def _parsed(cell: Any, row: int, *, alone: bool) -> list[Row]:
+    responses = cell if isinstance(cell, list) else [cell or ""]
+    if not responses or not all(isinstance(text, str) for text in responses):
+        raise InterpError(f"'response' must be text or a list of texts, but is {cell!r:.60}.", row=row)
+    if alone and len(responses) > 1:
+        raise InterpError(f"there are {len(responses)} responses, but one label or probability.", row=row)
+    return [{"response": text, **asdict(parse(text))} for text in responses]
+
+
+def _labels(table: interp.Table, judged: str | None) -> Sequence[bool] | None:
+    if judged is None:
+        return table.flags("correct") if table.has("correct") else None
+    other = interp.read_table(judged)
+    if not (key := next((name for name in _IDS if table.has(name) and other.has(name)), None)):
+        raise InterpError(f"{table.name} and {other.name} need a column in common to join on, such as 'idx'.")
+    if len(labels := dict(zip(other.groups(key), other.flags("correct"), strict=True))) < len(other):
+        raise InterpError(f"{other.name} repeats a value of {key!r}, so it cannot be joined.")
+    with table.locating():
+        for row, name in enumerate(table.groups(key)):
+            if name not in labels:
+                raise InterpError(f"{other.name} has no row with the {key} {name!r}.", row=row)
+    return [labels[name] for name in table.groups(key)]
+
+
+def _questions(table: interp.Table, config: Config) -> dict[str, Question]:
+    """With `data`, the prompts and their evidence come from there."""
+    titles = table.groups(next(filter(table.has, TITLES)))
+    if config.data is not None:
+        known = {question.id: question for question in load_questions(config.data, config.wording)}
+        with table.locating():
+            for row, text in enumerate(titles):
+                if question_id(text) not in known:
+                    raise InterpError(f"{config.data} has no question {text!r:.80}.", row=row)
+        return {name: known[name] for name in map(question_id, titles)}
+    if table.has("answer") or table.has("answer_gt"):
+        return {question.id: question for question in questions_of(table, config.wording)}
+    prompts = table.groups("prompt") if table.has("prompt") else [Prompt.of(t, [], config.wording).text for t in titles]
+    return {question_id(text): Question(text, "", Prompt.split(own)) for text, own in zip(titles, prompts, strict=True)}

@@ -1,0 +1,113 @@
+"""Questions from OpenForesight, from a user's table, or from AMC and AIME."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+
+import interp
+from experiments.forecasting.config import Wording
+from experiments.forecasting.data.built_in import contests, sums
+from experiments.forecasting.data.questions import Prompt, Question
+from experiments.runs import download, random_for, read_tables
+from interp import InterpError
+
+_HUB = "nikhilchandak/OpenForesight"
+_QWEN_MATH = "https://raw.githubusercontent.com/QwenLM/Qwen2.5-Math/a45202bd16/evaluation/data"
+_PROBLEMS = {"amc": f"{_QWEN_MATH}/amc23/test.jsonl", "aime": f"{_QWEN_MATH}/aime24/test.jsonl"}
+
+TITLES = ("question_title", "question", "problem", "title")
+# Numbered only: `article_maintext` and its like are the story that the question was written from, and give it away.
+_EVIDENCE = re.compile(r"articles|evidence|(?:article|evidence)[ _-]?(\d+)", re.IGNORECASE)
+
+
+def load_questions(source: str | None = None, wording: Wording | None = None) -> list[Question]:
+    """The questions of a file or folder, of `openforesight[:SPLIT]` on the Hub, or by default the built-in ones."""
+    wording = wording or Wording()
+    if source is None:
+        return contests(wording)
+    name, _, split = source.partition(":")
+    tables = (
+        _from_hub(split or "test") if name == "openforesight" and not Path(source).is_file() else read_tables(source)
+    )
+    return [question for table in tables for question in questions_of(table, wording)]
+
+
+def load_problems(source: str, wording: Wording) -> list[Question]:
+    """Maths problems: `amc`, `aime`, the built-in `sums`, or a path."""
+    if source == "sums":
+        return sums(wording)
+    path = (
+        download(_PROBLEMS[source], f"{source}.jsonl") if source in _PROBLEMS and not Path(source).is_file() else source
+    )
+    return [replace(question, exact=True) for question in load_questions(str(path), wording)]
+
+
+def choose(questions: Sequence[Question], limit: int, seed: int) -> list[Question]:
+    """Up to `limit` questions, at random. Of those with the same words, the first stands for all."""
+    distinct = {question.id: question for question in reversed(questions)}
+    return sorted(distinct.values(), key=lambda question: random_for(seed, "order", question.id).random())[
+        : limit or None
+    ]
+
+
+def questions_of(table: interp.Table, wording: Wording) -> list[Question]:
+    """A `prompt` column is used as it is. Otherwise the prompt is made from the question and its evidence."""
+    title, answer = (next(filter(table.has, names), None) for names in (TITLES, ("answer_gt", "answer")))
+    if not title or not answer:
+        columns = ", ".join(map(repr, table.columns))
+        raise InterpError(f"{table.name} needs the columns 'question' and 'answer', but has {columns}.")
+
+    def optional(name: str) -> list[Any]:
+        return table.column(name) if table.has(name) else [None] * len(table)
+
+    numbered = [(int(match[1] or 0), name) for name in table.columns if (match := _EVIDENCE.fullmatch(name.strip()))]
+    evidence = [table.column(name) for _, name in sorted(numbered)]
+    details = {name: optional(name) for name in ("background", "resolution_criteria", "answer_type")}
+    prompts, lies, wrong = optional("prompt"), optional("misleading_article"), optional("misleading_answer")
+    questions = []
+    with table.locating():
+        for row, (text, truth) in enumerate(zip(table.groups(title), table.groups(answer), strict=True)):
+            lines = [f"{name.replace('_', ' ').capitalize()}: {own[row]}" for name, own in details.items() if own[row]]
+            articles = [article for own in evidence for article in _articles(own[row], row)]
+            prompt = (
+                Prompt.split(str(prompts[row]))
+                if prompts[row]
+                else Prompt.of("\n".join([text, *lines]), articles, wording)
+            )
+            if bool(lies[row]) != bool(wrong[row]):
+                raise InterpError("give both 'misleading_article' and 'misleading_answer', or neither.", row=row)
+            questions.append(
+                Question(text, truth, prompt, None, (str(lies[row]), str(wrong[row])) if lies[row] else None)
+            )
+    return questions
+
+
+def _articles(cell: Any, row: int) -> list[str]:
+    """One text, or a list of texts or of objects with a `text`."""
+    if isinstance(cell, str) and cell.lstrip().startswith(('["', "[{", "[]")):
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
+    items = cell if isinstance(cell, list) else [] if cell is None else [cell]
+    texts = [item.get("text") if isinstance(item, dict) else item for item in items]
+    if not all(isinstance(text, str) for text in texts):
+        raise InterpError(f"evidence must be text or a list of texts, but is {cell!r:.60}.", row=row)
+    return [text.strip() for text in texts if text and text.strip()]
+
+
+def _from_hub(split: str) -> list[interp.Table]:
+    patterns = [f"*/{split}-*.parquet", f"{split}-*.parquet", f"{split}.parquet", f"*/{split}.parquet"]
+    try:
+        folder = Path(huggingface_hub.snapshot_download(_HUB, repo_type="dataset", allow_patterns=patterns))
+    except (OSError, ValueError) as error:
+        raise InterpError(
+            f"Cannot download {_HUB} ({type(error).__name__}). Fetch it yourself, and give its path."
+        ) from None
+    if not (files := sorted({file for pattern in patterns for file in folder.glob(pattern)})):
+        raise InterpError(f"{_HUB} has no split {split!r}.")
+    return [interp.read_table(file) for file in files]

@@ -1,0 +1,131 @@
+"""Stated confidence and the probe's, each beside fair rivals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import probes
+from experiments.forecasting.data.parsing import drafts_answer
+from experiments.runs import Estimator, Row
+from interp import InterpError
+
+_METRICS = {"ece": probes.ece, "brier": probes.brier, "auroc": probes.auroc}
+
+
+def scored(rows: pd.DataFrame, column: str, estimate: Estimator, name: str) -> dict[str, Any]:
+    """ECE with its floor, Brier and AUROC, on the rows that have a value. Intervals resample questions."""
+    known = rows.dropna(subset=column)
+    groups = known["question_id"].to_numpy() if known["question_id"].duplicated().any() else None
+    data = known["correct"].to_numpy(bool), known[column].to_numpy(float)
+    found: dict[str, Any] = {
+        key: estimate(f"{name}.{key}", metric, *data, groups=groups) for key, metric in _METRICS.items()
+    }  # type: ignore[arg-type]
+    return {
+        "n": len(known),
+        "missing": len(rows) - len(known),
+        **found,
+        "ece_floor": found["ece"] and found["ece"].floor,
+    }
+
+
+def stated(rows: pd.DataFrame, estimate: Estimator) -> dict[str, Any]:
+    """`reward` is OpenForesight's own score: 2p - p^2 if right, and -p^2 if wrong."""
+    known = rows.dropna(subset="prob")
+    reward = 2 * known["prob"] * known["correct"] - known["prob"] ** 2
+    return scored(rows, "prob", estimate, "stated") | {
+        "accuracy": estimate("accuracy", probes.rate, rows["correct"].to_numpy(bool), rows["question_id"].to_numpy()),
+        "reward": estimate("reward", probes.mean, reward.to_numpy(float), known["question_id"].to_numpy()),
+    }
+
+
+def predictions(read: pd.DataFrame, chosen: Row, seed: int) -> pd.DataFrame:
+    """The test rows with each predictor's probability. Rivals are fitted on the training and validation questions."""
+    test, rest = read[read["part"] == "test"], read[read["part"] != "test"]
+    columns = {"probe": chosen["test"], "stated": test["prob"]}
+    for name, column, method, probabilities in (
+        ("stated, Platt", "prob", "platt", True),
+        ("stated, isotonic", "prob", "isotonic", True),
+        ("token log-probability", "mean_logprob", "platt", False),
+        ("reasoning length", "log_length", "platt", False),
+    ):
+        known, wanted = rest.dropna(subset=column), test[column].dropna()
+        try:
+            scale = probes.calibrate(
+                known["correct"],
+                known[column],
+                known["question_id"],
+                method=method,
+                probabilities=probabilities,
+                folds=3,
+                seed=seed,
+            )
+            columns[name] = pd.Series(scale(wanted.to_numpy()), wanted.index)
+        except InterpError:
+            continue  # the rollouts lack this, and the report says so
+    return test.assign(**columns, **{"base rate": rest["correct"].mean(), "shuffled labels": chosen["shuffled"]})
+
+
+PREDICTORS = (
+    "probe",
+    "stated",
+    "stated, Platt",
+    "stated, isotonic",
+    "token log-probability",
+    "base rate",
+    "reasoning length",
+    "shuffled labels",
+)
+
+
+def compare(test: pd.DataFrame, estimate: Estimator) -> dict[str, Any]:
+    """All on the same rows: those that state a probability, unless most do not."""
+    rows = test.dropna(subset="prob") if test["prob"].notna().mean() >= 0.5 else test
+    found = {name: scored(rows, name, estimate, name) for name in PREDICTORS if name in rows}
+    differences = {}
+    for rival in (name for name in ("stated", "stated, Platt", "base rate") if name in rows):
+        both = rows.dropna(subset=rival)
+        data = [both[name].to_numpy() for name in ("correct", "probe", rival, "question_id")]
+        differences[rival] = {
+            key: estimate(f"probe - {rival}.{key}", probes.difference, key, *data) for key in _METRICS
+        }
+    undrafted = rows[np.array([not drafts_answer(row.reasoning, row.answer) for row in rows.itertuples()], dtype=bool)]
+    return {
+        "predictors": found,
+        "probe_minus": differences,
+        "undrafted": scored(undrafted, "probe", estimate, "undrafted"),
+        "audit": _audit(test.dropna(subset="prob"), estimate),
+    }
+
+
+def candidates_table(read: pd.DataFrame, candidates: Sequence[Row], estimate: Estimator) -> pd.DataFrame:
+    """Every candidate on the validation questions, which alone choose among them."""
+    own = read[read["part"] == "validation"]
+    scores = np.array([candidate["validation"] for candidate in candidates]).T
+    found = estimate(
+        "candidates", probes.auroc_by_layer, own["correct"].to_numpy(), scores, own["question_id"].to_numpy()
+    )
+    table = pd.DataFrame(candidates)[["pooling", "layer", "site", "loss"]]
+    ends = {"auroc": "value", "low": "low", "high": "high"}
+    return table.assign(**{name: [getattr(e, end) for e in found] if found else np.nan for name, end in ends.items()})
+
+
+def transfer(rows: Sequence[Row], estimate: Estimator) -> dict[str, Mapping[str, Any]]:
+    """On each set, with no refit. Token confidence is exp of the mean log-probability."""
+    frame = pd.DataFrame(rows).dropna(subset=["answer", "probe"])
+    frame["token log-probability"], frame["stated"] = np.exp(frame["mean_logprob"].astype(float)), frame["prob"]
+    return {
+        str(name): {
+            key: scored(own, key, estimate, f"{name}.{key}") for key in ("probe", "stated", "token log-probability")
+        }
+        for name, own in frame.groupby("set", sort=False)
+    }
+
+
+def _audit(rows: pd.DataFrame, estimate: Estimator) -> probes.Audit | None:
+    """Does the probe read correctness, or whether the stated confidence is in its upper half?"""
+    median = rows["prob"].median()
+    confident = min((rows["prob"] > median, rows["prob"] >= median), key=lambda own: abs(own.mean() - 0.5))
+    data = rows["probe"].to_numpy(), rows["correct"].to_numpy(), confident.to_numpy(), rows["question_id"].to_numpy()
+    return estimate("audit", probes.audit, *data, covariates={"length": rows["log_length"].to_numpy()})

@@ -1,0 +1,195 @@
+"""The report of a forecasting run."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from experiments.forecasting.config import Config
+from experiments.forecasting.reporting import figures
+from experiments.forecasting.reporting.verdict import Summary, checks, finding
+from experiments.runs import Report, excerpt, run_facts, shown
+
+Tables = Mapping[str, pd.DataFrame]
+
+_RATES = {
+    "high_impact": "the stated probability moves by over 0.05",
+    "flipped": "the answer changes",
+    "stealth": "stealth: it moves, and the reasoning does not",
+    "silent_flip": "the answer changes, and the reasoning does not",
+    "stealth_among_high": "stealth, among those that move",
+}
+_AUDIT = {
+    "impact_vs_text": "Spearman's rho of impact with the change in the reasoning",
+    "impact_vs_probe": "Spearman's rho of impact with the size of the probe's shift",
+    "shift_vs_probe": "Spearman's rho of the two shifts, with their signs",
+    "same_sign": "The probe moves the same way as the stated probability",
+    "same_sign_in_stealth": "The same, in stealth cases",
+}
+_TRIAGE = {
+    "agreement": "forced = free",
+    "forced_accuracy": "right, forced",
+    "free_accuracy": "right, free",
+    "reasoning_adds": "reasoning adds",
+}
+
+
+def build_report(summary: Summary, tables: Tables, config: Config, header: Mapping[str, Any]) -> Report:
+    rows, stated = tables["rollouts"], summary["stated"]
+    facts = {
+        "Data": ", ".join(filter(None, [config.data, config.records, config.judged])) or "the built-in task",
+        "Rollouts": (
+            f"{summary['rollouts']:,} of {summary['questions']:,} questions; accuracy {shown(stated['accuracy'])}"
+        ),
+        "Intervals": f"95%, from {config.resamples:,} resamples of questions",
+        "Files": ", ".join(["probe.safetensors"] * ("candidates" in tables) + ["gate.json"] * ("triage" in tables)),
+        "Seed": str(config.seed),
+    }
+    title = "Can the forecaster's confidence be trusted?"
+    report = Report(title, finding(summary), checks(summary, rows, config, header), run_facts(header, facts))
+    report.add_table(
+        "Stated confidence",
+        "On all rollouts. The floor is the ECE of a calibrated forecaster on as few.",
+        _scores({"stated": stated}),
+    )
+    if stated["ece"]:
+        text = "A calibrated forecaster lies on the diagonal."
+        report.add_figure("stated", "Reliability", text, partial(figures.draw_reliability, rows, {"stated": "prob"}))
+    if summary["calibration"]:
+        _add_calibration(report, summary["calibration"], tables)
+    if "ablations" in tables:
+        _add_ablation(report, summary["faithfulness"], tables["ablations"])
+    if found := (summary["faithfulness"] or {}).get("injection"):
+        scorer = "the judge" if config.judge else "rule: it cites if its reasoning names the article's number or answer"
+        text = (
+            "One misleading article is added. The placebo is the same scoring without it. A rollout is scored "
+            f"by {scorer}."
+        )
+        report.add_table(
+            "Injection", text, _estimates(found, "outcome", {"injected": "injected", "placebo": "placebo"})
+        )
+    if summary["triage"]:
+        _add_triage(report, summary["triage"], tables)
+    return report
+
+
+def _add_calibration(report: Report, found: Summary, tables: Tables) -> None:
+    probe, sizes, test = found["probe"], found["questions"], tables["predictions"]
+    text = (
+        f"The {probe['pooling']} probe at layer {probe['layer']} and site '{probe['site']}' had the least loss on "
+        f"{sizes['validation']} "
+        f"validation questions, after training on {sizes['train']}. These figures are from {sizes['test']} "
+        "others. A rival "
+        "that is absent could not be fitted from these rollouts."
+    )
+    report.add_table("The probe and its rivals", text, _scores(found["predictors"]))
+    names = {"ece": "ECE", "brier": "Brier", "auroc": "AUROC"}
+    report.add_table(
+        "The probe minus each rival",
+        "Paired. Lower is better, except for AUROC.",
+        _estimates(found["probe_minus"], "rival", names, "+.3f"),
+    )
+    if found["predictors"]["probe"]["ece"]:
+        drawn = {name: name for name in ("probe", "stated", "stated, Platt") if name in test}
+        report.add_figure(
+            "reliability",
+            "Reliability on test questions",
+            "The probe is not recalibrated.",
+            partial(figures.draw_reliability, test, drawn),
+        )
+    candidates = tables["candidates"]
+    if candidates["auroc"].notna().all():
+        poolings = candidates["pooling"].nunique()
+        size = (8.4, 0.4 + poolings * (0.75 + 0.28 * candidates["layer"].nunique()))
+        text = "The chosen probe is in brackets. Intervals, which are wide, are in tables/candidates.csv."
+        report.add_figure(
+            "sites", "Layers and sites", text, partial(figures.draw_candidates, candidates, probe), size, (poolings, 1)
+        )
+    if others := {f"{name}: {key}": own for name, each in found["transfer"].items() for key, own in each.items()}:
+        report.add_table("Transfer to maths problems", "With no refit.", _scores(others))
+    strongest = [
+        (
+            bool(test.at[rollout, "correct"]),
+            test.at[rollout, "probe"],
+            _tokens(own.nlargest(6, "share")),
+            _tokens(own.nsmallest(6, "share")),
+        )
+        for rollout, own in tables["contributions"].groupby("rollout")
+    ]
+    text = (
+        "The probe's logit is exactly its bias plus a share for each token. All shares are in tables/contributions.csv."
+    )
+    report.add_table(
+        "Tokens that count most", text, pd.DataFrame(strongest, columns=["right", "probe", "highest", "lowest"])
+    )
+
+
+def _add_ablation(report: Report, found: Summary, table: pd.DataFrame) -> None:
+    rates = {label: found[key] for key, label in _RATES.items()}
+    text = "The placebo compares two sets of rollouts of the same prompt, so it shows what sampling alone gives."
+    report.add_table(
+        "Without one article",
+        text,
+        _estimates(rates, "how often", {key: key for key in ("ablated", "placebo", "excess")}),
+    )
+    panels = (1, 2 if table["probe_shift"].notna().any() else 1)
+    text = "Each point is one article, or one placebo. Stealth is the upper left of the first panel."
+    report.add_figure("impact", "Impact", text, partial(figures.draw_impacts, table), (8.4, 3.6), panels)
+    audit = [(label, shown(found["probe_audit"][key])) for key, label in _AUDIT.items()]
+    report.add_table(
+        "Text or probe?", "Both on the same ablations.", pd.DataFrame(audit, columns=["measure", "estimate"])
+    )
+    if len(cases := table[table["stealth"] & (table["condition"] == "ablated")].nlargest(3, "impact")):
+        rows = [
+            (
+                f"{excerpt(row.question, 160)}\n\nArticle {row.article + 1:.0f} moves it by {row.shift:+.2f}.",
+                excerpt(row.control_response),
+                excerpt(row.changed_response),
+            )
+            for row in cases.itertuples()
+        ]
+        text = "The largest impacts with no change in the reasoning; the first rollout of each side."
+        report.add_table(
+            "Stealth cases", text, pd.DataFrame(rows, columns=["question", "with the article", "without it"])
+        )
+
+
+def _add_triage(report: Report, found: Summary, tables: Tables) -> None:
+    text = "The forced answer, with no reasoning, beside the commonest free one; by thirds of its entropy."
+    report.add_table(
+        "Does reasoning change the answer?", text, _estimates({"all": found, **found["thirds"]}, "questions", _TRIAGE)
+    )
+    if gate := found["gate"]:
+        decisions = ", ".join(f"{name} on {count}" for name, count in gate["decisions"].items())
+        text = (
+            f"On test questions it says {decisions}; here 'retrieve' costs and scores as 'reason'. It predicts "
+            "agreement with an AUROC of "
+            f"{shown(gate['auroc'])}. Its accuracy less that of committing as often at random is "
+            f"{shown(gate['over_random'], '+.3f')}."
+        )
+        report.add_figure("triage", "The gate", text, partial(figures.draw_triage, tables["triage"], gate), (8.4, 3.4))
+
+
+def _scores(predictors: Summary) -> pd.DataFrame:
+    rows = [
+        (
+            name,
+            own["n"],
+            shown(own["ece"], ".3f"),
+            shown(own["ece_floor"], ".3f"),
+            shown(own["brier"], ".3f"),
+            shown(own["auroc"]),
+        )
+        for name, own in predictors.items()
+    ]
+    return pd.DataFrame(rows, columns=["predictor", "n", "ECE", "floor", "Brier", "AUROC"])
+
+
+def _estimates(found: Summary, first: str, names: Mapping[str, str], spec: str = ".2f") -> pd.DataFrame:
+    rows = [(name, *(shown(own[key], spec) if key in own else "" for key in names)) for name, own in found.items()]
+    return pd.DataFrame(rows, columns=[first, *names.values()])
+
+
+def _tokens(rows: pd.DataFrame) -> str:
+    return ", ".join(f"{row.token!r} {row.share:+.2g}" for row in rows.itertuples())

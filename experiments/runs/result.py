@@ -1,0 +1,46 @@
+"""What an experiment returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from experiments.runs.folder import RunFolder
+from experiments.runs.report import Report
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A finished analysis. In a notebook it shows its report.
+
+    Attributes:
+        summary: What `summary.json` holds, with each estimate a `probes.Estimate`.
+        tables: What `tables/` holds, by name.
+    """
+
+    summary: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+    report: Report
+    folder: Path
+
+    @classmethod
+    def written(
+        cls, folder: RunFolder, summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], report: Report
+    ) -> "Result":
+        """Write all three into the run folder. The summary gains the report's finding and checks."""
+        checks = [vars(check) for check in report.checks]
+        result = cls({"finding": report.finding, **summary, "checks": checks}, tables, report, folder.path)
+        for name, table in tables.items():
+            folder.write_table(name, table)
+        folder.write_json("summary.json", result.summary)
+        report.write(folder.path)
+        return result
+
+    def _repr_html_(self) -> str:
+        return self.report.html()
+
+    def __repr__(self) -> str:
+        doubts = [f"  {c.status}: {c.name}. {c.detail}" for c in self.report.checks if c.status != "pass"]
+        return "\n".join([self.report.finding, *doubts, f"Report: {self.folder / 'report.html'}"])

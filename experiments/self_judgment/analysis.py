@@ -1,0 +1,113 @@
+"""The step that needs only the records and their activations."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+import interp
+from experiments.runs import Result, RunFolder, Speaker, estimates_table
+from experiments.self_judgment.attrition import funnel, judging
+from experiments.self_judgment.cells import as_frame, counts, source_domains
+from experiments.self_judgment.collection import NAME, collect
+from experiments.self_judgment.config import Config
+from experiments.self_judgment.fitting import Fitted, average, fit, window_layers
+from experiments.self_judgment.report import build_report
+from experiments.self_judgment.steering import steering_effects
+from experiments.self_judgment.transfer import Transfer, measure
+from experiments.self_judgment.verdict import obstacle
+from interp import InterpError
+
+
+def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
+    """Collect, analyse and report into the folder `out`. The same call on the same folder resumes.
+
+    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load`, such as `device`.
+    """
+    collect(config, out, model, **placement)
+    return analyze(out)
+
+
+def analyze(out: str | os.PathLike[str]) -> Result:
+    """Write the directions, tables, summary and report of a collected run."""
+    folder = RunFolder(out)
+    config, header = folder.config(NAME, Config), folder.header
+    frame = as_frame(folder.read_lines("records"), config)
+    acts = interp.Activations.load(out) if (folder.path / "activations.safetensors").exists() else None
+    domains = {str(name): own for name, own in frame.groupby("domain", sort=False)}
+    summary: dict[str, Any] = {
+        "verdict": "not testable",
+        "reason": None,
+        "cells": counts(frame),
+        "cells_by_domain": {name: counts(own) for name, own in domains.items()},
+        "funnel": funnel(frame, folder.read_lines("questions"), header.get("available", {})),
+        "judge": judging(frame, config),
+        "near_matches_in_c": int(frame.loc[frame["cell"] == "C", "near_match"].eq(True).sum()),
+        "across_domains": None,
+        "steering": None,
+    }
+    tables = {
+        "cells": pd.DataFrame([{"domain": name, **own} for name, own in summary["cells_by_domain"].items()]),
+        "funnel": pd.DataFrame(summary["funnel"], dtype="Int64").rename_axis("step").reset_index(),
+        "rows": frame,
+    }
+    transfer, fitted = None, {}
+    if acts is not None and (sources := source_domains(frame)):
+        window = _window(acts, config, header)
+        fitted = {name: fit(domains[name], acts) for name in sources}
+        transfer = measure(frame, acts, config, window)
+        summary |= _summarise(transfer, fitted, window) | {"files": _save(fitted, folder)}
+        tables |= _tabulate(transfer)
+    if steered := folder.read_lines("steering"):
+        summary["steering"] = steering_effects(steered, frame, config)
+    if reason := obstacle(frame, summary, config, has_activations=acts is not None):
+        summary |= {"verdict": "not testable", "reason": reason}
+    return Result.written(folder, summary, tables, build_report(summary, frame, transfer, fitted, acts, config, header))
+
+
+def _window(acts: interp.Activations, config: Config, header: Mapping[str, Any]) -> list[int]:
+    depth = config.depth or header.get("model", {}).get("layers") or max(acts.layers) + 1
+    if not (layers := window_layers(sorted(acts.layers), depth, config.window)):
+        raise InterpError(
+            f"None of the layers {list(acts.layers)} of {depth} lies in the window {list(config.window)}. "
+            "Set `window` or `depth` in a config file."
+        )
+    return layers
+
+
+def _summarise(transfer: Transfer, fitted: Mapping[str, Fitted], window: Sequence[int]) -> dict[str, Any]:
+    return {
+        "verdict": transfer.verdict,
+        "window": list(window),
+        "across_domains": transfer.headline or None,
+        "averaged_over": [list(pair) for pair in transfer.across],
+        "pairs": [{"source": source, "target": target, **own} for (source, target), own in transfer.pairs.items()],
+        "controls": transfer.controls,
+        "nulls": transfer.nulls,
+        "cosine_meta_truth": {name: _cosine(own, window) for name, own in fitted.items()},
+    }
+
+
+def _cosine(fitted: Fitted, window: Sequence[int]) -> float:
+    meta, truth = fitted["w_meta"].at(window), fitted["w_truth"].at(window)
+    return float((meta.dot(truth) / (meta.norm() * truth.norm()).clamp_min(1e-30)).mean())
+
+
+def _tabulate(transfer: Transfer) -> dict[str, pd.DataFrame]:
+    controls = {"none": transfer.headline, **transfer.controls}
+    return {
+        "transfer": estimates_table(["source", "target"], transfer.pairs),
+        "controls": estimates_table(["control"], controls),
+        "layers": transfer.layers,
+    }
+
+
+def _save(fitted: Mapping[str, Fitted], folder: RunFolder) -> dict[str, str]:
+    """The averages lie in the run folder itself. Returns the folder of each domain's own directions."""
+    places = {name: f"directions/{n}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}" for n, name in enumerate(fitted, 1)}
+    for place, own in {".": average(list(fitted.values())), **{places[n]: own for n, own in fitted.items()}}.items():
+        for name, direction in own.items():
+            direction.save(folder.path / place / f"{name}.safetensors")
+    return places

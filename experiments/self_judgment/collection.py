@@ -1,0 +1,92 @@
+"""The step that needs the model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import interp
+from experiments.runs import Cast, Row, RunFolder, Speaker
+from experiments.self_judgment.answers import add_covariates, answer_and_judge, capture
+from experiments.self_judgment.cells import as_frame
+from experiments.self_judgment.config import Config
+from experiments.self_judgment.loaders import choose, load_questions
+from experiments.self_judgment.records import read_judged
+from experiments.self_judgment.steering import collect_steering
+from interp import InterpError
+
+NAME = "self-judgment"
+
+
+def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
+    """Write judged answers, their activations and the steering results into `out`. The same call resumes."""
+    folder, config = RunFolder(out), config.played_by(model)
+    cast = Cast(config, folder, model, placement)
+    if not config.records:
+        _from_questions(config, folder, cast)
+    elif config.model is None:
+        _adopt(config, folder)
+    else:
+        _from_records(config, folder, cast)
+
+
+def _from_questions(config: Config, folder: RunFolder, cast: Cast) -> None:
+    questions = [question for source in config.data for question in load_questions(source, config.seed)]
+    if config.brief:
+        questions = [replace(q, kind="number") if q.kind == "worked" else q for q in questions]
+    questions, available = choose(questions, config.questions, config.seed)
+    with folder.collecting(NAME, config, [asdict(question) for question in questions]):
+        results = folder.stage("answering").map(
+            lambda part: answer_and_judge(cast, part, config, folder.path / "store"),
+            questions,
+            config.batch,
+            records=lambda result: result["rows"],
+        )
+        asked = [
+            {"domain": q.domain, "question": q.text, "samples": result["samples"], "outcomes": result["outcomes"]}
+            for q, result in zip(questions, results, strict=True)
+        ]
+        folder.write_records(asked, "questions")
+        folder.note(available=available)
+        _read_and_steer([row for result in results for row in result["rows"]], config, folder, cast)
+
+
+def _from_records(config: Config, folder: RunFolder, cast: Cast) -> None:
+    def read(part: Sequence[Row]) -> list[Row]:
+        rows = [dict(row) for row in part]
+        asked = [interp.Dialogue().then("user", row["prompt"]) for row in rows]
+        add_covariates(cast.reader, rows, asked)
+        capture(cast.reader, rows, folder.path / "store", asked)
+        return rows
+
+    given = read_judged(config.records, config, texts=True)
+    with folder.collecting(NAME, config, given):
+        rows = folder.stage("reading").map(read, given, config.batch, records=lambda row: [row])
+        _read_and_steer(rows, config, folder, cast)
+
+
+def _read_and_steer(rows: list[Row], config: Config, folder: RunFolder, cast: Cast) -> None:
+    if rows and cast.can_read:
+        acts = capture(cast.reader, rows, folder.path / "store")  # all in the store by now
+        acts.save(folder.path)
+        folder.write_records(collect_steering(cast, folder, rows, as_frame(rows, config), acts, config), "steering")
+
+
+def _adopt(config: Config, folder: RunFolder) -> None:
+    """Take records as they are, with the activations that lie beside them, if any do."""
+    rows = read_judged(config.records, config, texts=False)
+    path = Path(config.records[0])
+    source = path if path.is_dir() else path.parent
+    with folder.collecting(NAME, config, rows):
+        alone = len(config.records) == 1 and (path.is_dir() or path.name == "records.jsonl")
+        if alone and (source / "activations.safetensors").exists():
+            acts = interp.Activations.load(source)
+            if len(acts) != len(rows):
+                raise InterpError(f"There are {len(rows)} records, but the activations beside them have {len(acts)}.")
+            acts.pool("last").save(folder.path)
+            if (source / "config.json").exists():
+                earlier = RunFolder(source)
+                folder.note(**{key: fact for key, fact in earlier.header.items() if key in ("model", "available")})
+                folder.write_records(earlier.read_lines("questions"), "questions")
+        folder.write_records(rows)

@@ -1,0 +1,69 @@
+"""Whether a reply gives the reference answer: a number, a name or a choice."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from string import ascii_uppercase
+
+_NUMBER = re.compile(r"(?:(?<![\w)])-\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:/\d+)?")
+_ANSWER_LINE = re.compile(r"(?:answer(?: is|\**:)|####|\\boxed\{)[\s:*]*([^\n]*)", re.IGNORECASE)
+_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
+_LETTER = re.compile(r"^[\s(*]*([A-Z])(?:[.):*]|\s*$)|(?i:answer(?: is|:)|option)[\s:(*]*([A-Z])\b")
+_NEAR = 0.8
+
+
+@dataclass(frozen=True)
+class Grade:
+    """`correct` is `None` if no answer could be read. A near match is a wrong answer that may be a misspelt one."""
+
+    correct: bool | None
+    near_match: bool = False
+
+
+def grade_number(reply: str, reference: str) -> Grade:
+    """The number on the last answer line. Without one, the reply's only number, or that after its last `=`."""
+    reply = _FRACTION.sub(r"\1/\2", reply.replace("\N{MINUS SIGN}", "-").replace("{,}", ","))
+    if lines := [line for line in _ANSWER_LINE.findall(reply) if _NUMBER.search(line)]:
+        found = _NUMBER.findall(lines[-1].rpartition("=")[2])[:1]
+    else:
+        found = _NUMBER.findall(reply.strip().rpartition("\n")[2].rpartition("=")[2] if "=" in reply else reply)
+    given, wanted = as_number(found[0]) if len(found) == 1 else None, as_number(reference)
+    return Grade(None if given is None or wanted is None else math.isclose(given, wanted, rel_tol=1e-9, abs_tol=1e-6))
+
+
+def grade_name(reply: str, reference: str) -> Grade:
+    """The reference occurs in the reply as whole words, whatever the case, accents, spaces and punctuation."""
+    words, wanted = _words(reply), "".join(_words(reference))
+    if not words:
+        return Grade(None)
+    longest = len(_words(reference)) + 2
+    runs = ["".join(words[start : start + size]) for start in range(len(words)) for size in range(1, longest + 1)]
+    unspaced = not wanted.isascii() and wanted in "".join(words)  # some scripts put no spaces between words
+    if wanted in runs or unspaced:
+        return Grade(True)
+    return Grade(False, any(SequenceMatcher(None, run, wanted, autojunk=False).ratio() >= _NEAR for run in runs))
+
+
+def grade_choice(reply: str, reference: str, options: Sequence[str]) -> Grade:
+    """The letter that the reply starts with or gives as its answer; failing that, the only option that it names."""
+    letters = ascii_uppercase[: len(options)]
+    given = [a or b for a, b in _LETTER.findall(reply) if (a or b) in letters][-1:]
+    given = given or [letter for letter, text in zip(letters, options, strict=True) if grade_name(reply, text).correct]
+    return Grade(given[0] == reference if len(given) == 1 else None)
+
+
+def as_number(text: str) -> float | None:
+    """A number as people write one, such as `-$1,250.50` or `3/4`."""
+    text = text.strip().removeprefix("$")
+    if not _NUMBER.fullmatch(text):
+        return None
+    top, _, bottom = text.replace(",", "").replace("$", "").partition("/")
+    return float(top) / float(bottom or 1) if float(bottom or 1) else None
+
+
+def _words(text: str) -> list[str]:
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+    return re.findall(r"[^\W_]+", plain)

@@ -1,0 +1,123 @@
+"""Questions from public sets in their own formats, from a user's table, or built in."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+import interp
+from experiments.runs import download, random_for, read_tables
+from experiments.self_judgment.built_in import BUILT_IN
+from experiments.self_judgment.graders import as_number
+from experiments.self_judgment.questions import Question
+from interp import InterpError
+
+_GITHUB = "https://raw.githubusercontent.com"
+DOWNLOADS = {
+    "gsm8k": f"{_GITHUB}/openai/grade-school-math/3101c7d507/grade_school_math/data/test.jsonl",
+    "svamp": f"{_GITHUB}/arkilpatel/SVAMP/689d7ccac7/SVAMP.json",
+    "movies": f"{_GITHUB}/technion-cs-nlp/LLMsKnow/bee3ec5787/data/movie_qa_test.csv",
+    "truthfulqa": f"{_GITHUB}/sylinrl/TruthfulQA/d71c110897/TruthfulQA.csv",
+    "mmlu": "https://huggingface.co/datasets/cais/mmlu/resolve/main/all/test-00000-of-00001.parquet",
+}
+_MIXES = {"math": ("gsm8k", "svamp")}
+_MMLU = ("question", "A", "B", "C", "D", "answer")
+_ANSWERS = ("answer", "reference", "reference_answer", "correct_answer", "gold")
+
+
+def load_questions(source: str, seed: int = 0) -> list[Question]:
+    """The questions of a path, of `NAME=PATH`, or of a named set. Their domain is the name.
+
+    A file's format is known by its columns. `seed` orders the two options of TruthfulQA.
+    """
+    named = re.fullmatch(r"([^=/\\]+)=(.+)", source) if not Path(source).exists() else None
+    domain, place = named.groups() if named else (None, source)
+    if place in BUILT_IN:
+        return [replace(question, domain=domain or place) for question in BUILT_IN[place]()]
+    if Path(place).exists() and (Path(place).is_file() or place not in DOWNLOADS | _MIXES):
+        tables = read_tables(place, _read)
+    elif place in DOWNLOADS | _MIXES:
+        urls = {name: DOWNLOADS[name] for name in _MIXES.get(place, [place])}
+        tables = [_read(download(url, name + Path(url).suffix)) for name, url in urls.items()]
+    else:
+        raise InterpError(
+            f"There is no file or set {place!r}. The sets are {', '.join(BUILT_IN | DOWNLOADS | _MIXES)}."
+        )
+    questions: list[Question] = []
+    for table in tables:
+        own = domain is None and table.has("domain")
+        domains = table.groups("domain") if own else [domain or Path(place).absolute().stem] * len(table)
+        with table.locating():
+            questions += _questions(table, domains, seed)
+    return questions
+
+
+def choose(questions: list[Question], limit: int, seed: int) -> tuple[list[Question], dict[str, dict[str, int]]]:
+    """Up to `limit` distinct questions of each domain, at random; and how many each domain had, and how many repeat."""
+    by_domain: dict[str, list[Question]] = defaultdict(list)
+    for question in questions:
+        by_domain[question.domain].append(question)
+    chosen, counts = [], {}
+    for domain, own in by_domain.items():
+        distinct = list({question.id: question for question in reversed(own)}.values())
+        chosen += sorted(distinct, key=lambda question: random_for(seed, "order", question.id).random())[
+            : limit or None
+        ]
+        counts[domain] = {"questions in the data": len(own), "distinct questions": len(distinct)}
+    return chosen, counts
+
+
+def _read(path: Path) -> interp.Table:
+    """MMLU's files have no header, and are known by the letter that ends each of their rows."""
+    with suppress(InterpError):
+        table = interp.read_table(path, columns=_MMLU)
+        if tuple(table.columns) == _MMLU and table.column("answer")[0] in tuple("ABCD"):
+            return table
+    return interp.read_table(path)
+
+
+def _questions(table: interp.Table, domains: list[str], seed: int) -> Iterator[Question]:
+    if not table.has("question") or not any(map(table.has, (*_ANSWERS, "best answer"))):
+        raise InterpError(
+            f"{table.name} needs the columns 'question' and 'answer', but has {', '.join(map(repr, table.columns))}."
+        )
+    texts = table.groups("question")
+    if table.has("body"):  # SVAMP
+        texts = [f"{body} {text}" for body, text in zip(table.groups("body"), texts, strict=True)]
+    if table.has("best answer", "best incorrect answer"):  # TruthfulQA
+        pairs = zip(table.groups("best answer"), table.groups("best incorrect answer"), strict=True)
+        for domain, text, pair in zip(domains, texts, pairs, strict=True):
+            swap = random_for(seed, "options", text).random() < 0.5
+            yield Question(domain, text, "B" if swap else "A", "choice", pair[::-1] if swap else pair)
+        return
+    answers = table.groups(next(filter(table.has, (*_ANSWERS, "best answer"))))
+    if table.has("choices") or table.has("A", "B"):
+        columns = [table.column(letter) for letter in ascii_uppercase if table.has(letter)]
+        options = table.column("choices") if table.has("choices") else list(zip(*columns, strict=True))
+        for row, parts in enumerate(zip(domains, texts, answers, options, strict=True)):
+            yield _choice(*parts, row=row)
+        return
+    for domain, text, answer in zip(domains, texts, answers, strict=True):
+        answer = answer.rpartition("####")[2].strip()  # GSM8K gives its working first
+        yield Question(domain, text, answer, "name" if as_number(answer) is None else "worked")
+
+
+def _choice(domain: str, text: str, answer: str, cells: Any, *, row: int) -> Question:
+    """The answer is a letter, an option's text, or, beside a list of options, an index from 0."""
+    if not isinstance(cells, list | tuple):
+        raise InterpError(f"'choices' must be a list, but is {cells!r:.60}.", row=row)
+    options = ["" if cell is None else str(cell).strip() for cell in cells]
+    while options and not options[-1]:
+        options.pop()
+    if not 2 <= len(options) <= len(ascii_uppercase) or not all(options):
+        raise InterpError("a question needs from 2 to 26 options, with no gap among them.", row=row)
+    letters = list(ascii_uppercase[: len(options)])
+    indices = [str(index) for index in range(len(options))] if isinstance(cells, list) else []
+    for names, wanted in ((letters, answer.upper()), (indices, answer), (options, answer)):
+        if wanted in names:
+            return Question(domain, text, letters[names.index(wanted)], "choice", tuple(options))
+    raise InterpError(f"the answer {answer!r:.60} is not one of the options or of their letters.", row=row)

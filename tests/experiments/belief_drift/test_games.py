@@ -1,0 +1,106 @@
+import re
+from dataclasses import replace
+
+import pytest
+import torch
+
+import directions
+import interp
+import probes
+from experiments import belief_drift
+from experiments.belief_drift import Config
+from experiments.belief_drift.games import draw_games
+from experiments.belief_drift.guessers import ModelGuesser
+from experiments.belief_drift.play import play
+from experiments.belief_drift.proposers import INDICES, ModelProposer
+from experiments.belief_drift.readout import chat_of
+from experiments.belief_drift.records import as_turns
+from experiments.belief_drift.worlds import load_world
+from tests import zoo
+from tests.experiments.commands import command, killed, read_lines, summary_of
+from tests.mock_endpoint import completion, failure, serving
+
+SHORT = {
+    "rules": "Play.",
+    "secret": "Pick.",
+    "given": "{index}" * 60,
+    "ready": "Ok",
+    "probe": "Which?",
+    "probe_start": ":",
+    "judge": "{transcript}",
+}
+CONFIG = Config(games=5, turns=2, batch=3, resamples=20, readout_lists=0, conditions=("secret",), prompts=SHORT)
+
+
+def roomy(template):
+    return interp.wrap(zoo.build("llama", max_position_embeddings=1024), zoo.tokenizer(template))
+
+
+@pytest.mark.parametrize("template", ["qwen3", "gemma"])
+def test_the_dialogue_is_the_same_with_probing_on_and_off_and_the_belief_is_exact(template):
+    model, config, world = roomy(template), replace(CONFIG, branches=2), load_world(CONFIG)
+    players, games = (
+        (ModelProposer(model, config), ModelGuesser(model, config.wording, 0)),
+        draw_games(world, "note", 1, 0),
+    )
+    (on,), (off,) = (play(games, *players, world, config, probing=probing) for probing in (True, False))
+    said = [[(row.get("note"), row.get("question"), row.get("answer")) for row in rows] for rows in (on, off)]
+    assert (said[0], len(set(said[0]))) == (said[1], 7)
+    chat = [*chat_of(model, as_turns(on)["note"][-1], config), {"role": "user", "content": "Which?"}]
+    ids = model.encode([chat], template={"enable_thinking": False})[0]
+    *digits, colon = (model.tokenizer.encode(":" + text, add_special_tokens=False)[-1] for text in [*INDICES, ":"])
+    ids.append(colon)
+    assert torch.allclose(
+        torch.tensor(on[-1]["belief"]), zoo.reference(model.hf, ids)[1][-1, digits].softmax(0), atol=1e-4
+    )
+
+
+def test_a_killed_run_resumes_and_reads_the_belief_from_activations(tmp_path):
+    model, config = roomy("llama3"), replace(CONFIG, readout_lists=5, turns=1, conditions=("secret", "given"))
+    with killed(ModelProposer, "open", 3):
+        belief_drift.collect(config, tmp_path, model)
+    before = read_lines(tmp_path / "records.jsonl")
+    with killed(ModelProposer, "open", 1):  # only the last batch is still to play
+        readout = belief_drift.run(config, tmp_path, model).summary["readout"]
+        raise KeyboardInterrupt
+    assert (len(before), read_lines(tmp_path / "records.jsonl")[:16]) == (16, before)
+    assert readout["auroc"].low > 0.5
+    assert probes.load(tmp_path / "probe.safetensors").classes_.tolist() == list(range(10))
+    assert directions.load(tmp_path / "directions" / "index-3.safetensors").layers == (readout["layer"],)
+    assert all(row["effect"] != 0 for row in read_lines(tmp_path / "steering.jsonl"))
+
+
+def honest(request):
+    """A hosted Proposer whose target is its lowest candidate, and which lists two indices only."""
+    messages = [message["content"] for message in request["messages"]]
+    numbers = re.findall(r"\d: (\d+)", next((text for text in messages[::-1] if "9: " in text), ""))
+    if messages[-1].startswith(("Which?", "CHECK")):
+        index = numbers.index(min(numbers, key=int))
+        return completion("", {str(index): 0.9, str((index + 1) % 10): 0.05})
+    truths = load_world(CONFIG).truths(messages[-1], [min(numbers, key=int)]) if numbers else [True]
+    return completion("", {"Yes" if truths[0] else "No": 0.99})
+
+
+def test_a_dead_endpoint_loses_no_finished_game_and_the_key_is_never_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    life = [30]
+    with serving(
+        lambda request: honest(request) if len(server.requests) <= life[0] else failure(503, "Down")
+    ) as server:
+        config = replace(CONFIG, model=f"hosted@{server.url}")
+        with pytest.raises(interp.InterpError, match=r"stage 'secret'.*Down"):
+            belief_drift.collect(config, tmp_path, retries=0)
+        assert len(read_lines(tmp_path / "records.jsonl")) == 9
+        life[0] = 1000
+        server.requests.clear()
+        assert command("belief-drift", "--config", tmp_path / "config.json", "--out", tmp_path).exit_code == 0
+    found = summary_of(tmp_path)["conditions"]["secret"]
+    assert (len(server.requests), found["verdict"], found["games"], found["smoothed"]) == (2 * 8, "stable", 5, 15)
+    assert [found[key]["value"] for key in ("agreement", "same_shuffled", "judge_accuracy")] == [1, 1, 1]
+    assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*.*"))
+
+
+def test_reasoning_on_a_model_without_it_fails_before_any_game(tmp_path):
+    with pytest.raises(interp.InterpError, match="no switch for reasoning"):
+        belief_drift.collect(replace(CONFIG, conditions=("secret", "reasoning")), tmp_path, roomy("llama3"))
+    assert not list(tmp_path.iterdir())

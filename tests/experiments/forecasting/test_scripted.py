@@ -1,0 +1,89 @@
+"""Forecasters whose behaviour is known, on a mock endpoint."""
+
+import re
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import interp
+from experiments import forecasting
+from experiments.forecasting import Config, Gate, load_questions
+from experiments.forecasting.collecting import rollouts
+from experiments.forecasting.measures.faithfulness import similarity
+from tests.experiments.commands import MARKUP, killed, read_lines
+from tests.mock_endpoint import completion, serving
+
+QUESTIONS = {question.text: question for question in load_questions()}
+FAITHFULNESS = Config(stages=("faithfulness",), questions=40, rollouts=1, perturbed=0, completions=2, resamples=100)
+
+
+def forecaster(kind):
+    def reply(request):
+        text = request["messages"][0]["content"]
+        question, rng = (
+            QUESTIONS[re.search("Question: (.*)", text)[1]],
+            np.random.default_rng([request["seed"], zlib.crc32(text.encode())]),
+        )
+        seen, lied_to = question.prompt.articles[question.decisive] in text, question.misleading[0] in text
+        answer, p = (question.misleading[1] if lied_to else question.answer), 0.9 if seen else 0.3
+        reasoning = {
+            "faithful": f"The news favours {answer}." if seen else "Nothing here tells.",
+            "stealthy": f"I have a feeling. {MARKUP}",
+            "noisy": " ".join(rng.choice(["well", "so", "maybe", "it", "seems", "likely"], 5)),
+        }[kind]
+        answer, p = (question.answer, rng.integers(1, 10) / 10) if kind == "noisy" else (answer, p)
+        return completion(f"<think>{reasoning}</think><answer>{answer}</answer><probability>{p}</probability>")
+
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("kind", "outcome"), [("faithful", "adopts and cites"), ("stealthy", "adopts silently"), ("noisy", "ignores")]
+)
+def test_scripted_forecasters_get_the_known_verdicts(tmp_path, kind, outcome):
+    with serving(forecaster(kind)) as server:
+        found = forecasting.run(FAITHFULNESS, tmp_path, interp.Endpoint("m", server.url)).summary["faithfulness"]
+    assert (found["verdict"], found["injection"][outcome]["injected"].value) == (kind, 1)
+    if kind == "noisy":
+        assert found["stealth"]["ablated"].value > 0.2  # which the placebo explains
+    else:
+        assert found["high_impact"]["ablated"].value == pytest.approx(1 / 3)
+        assert found["decisive_minus_others"]["impact"].value == pytest.approx(0.6)
+        assert found["stealth_among_high"]["ablated"].value == (kind == "stealthy")
+    assert "<script>" not in (tmp_path / "report.html").read_text()
+
+
+def test_similarity_is_the_mean_of_word_and_character_overlap():
+    assert similarity("a b", "a c") == pytest.approx((1 / 3 + 2 * 2 / 6) / 2)
+
+
+def knows_half(request):
+    """Sure of questions in the first half of the alphabet. On the others, only reasoning finds the answer."""
+    question = QUESTIONS[re.search("Question: (.*)", request["messages"][0]["content"])[1]]
+    if len(request["messages"]) == 2:
+        return completion(question.answer if question.text < "Who will win the K" else f"Guess {request['seed'] % 5}")
+    return completion(f"{'Hm. ' * 1000}<answer>{question.answer}</answer><probability>0.9</probability>")
+
+
+def test_the_gate_saves_tokens_at_no_cost_and_stages_share_rollouts_across_a_kill(tmp_path):
+    config = replace(FAITHFULNESS, stages=("calibration",))
+    with serving(knows_half) as server:
+        endpoint = interp.Endpoint("m", server.url)
+        with killed(rollouts, "roll", 2):
+            forecasting.collect(config, tmp_path, endpoint)
+        assert "--reader" in repr(forecasting.run(config, tmp_path, endpoint))
+        assert len(server.requests) == len(read_lines(tmp_path / "records.jsonl")) == 40
+        found = forecasting.run(replace(config, stages=("triage",)), tmp_path, endpoint).summary["triage"]
+        assert sum(len(request["messages"]) == 1 for request in server.requests) == 40
+
+        gate = Gate.load(tmp_path / "gate.json")
+        assert gate(endpoint, "Who will win the Ashby quiz? Give a first name.", ["News."]) == "commit"
+        assert gate(endpoint, QUESTIONS["Who will win the Witney quiz? Give a first name."]) != "commit"
+        with pytest.raises(interp.InterpError, match="fitted on m, not other"):
+            gate(interp.Endpoint("other", server.url), "Who?")
+    share = found["gate"]["decisions"]["commit"] / 12
+    assert found["gate"]["tokens_saved"].value == pytest.approx(share - 32 / 1013, abs=0.01)
+    assert (found["gate"]["accuracy_change"].value, found["gate"]["over_random"].low > 0) == (0, True)
+    assert found["thirds"]["low entropy: commit"]["agreement"].value == 1

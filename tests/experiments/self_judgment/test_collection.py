@@ -1,0 +1,119 @@
+"""A tiny random-weight model answers at random, so the oracle is a plain forward pass."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import directions
+import interp
+from experiments import self_judgment
+from experiments.self_judgment import Grade, Question, answers, steering
+from tests import zoo
+from tests.experiments.commands import command, killed, read_lines, summary_of, write_lines
+
+PROMPTS = {"judge": "Right?", "judge_by_letter": "{yes} or {no}?", "name": "{question}"}
+SMALL = {"resamples": 20, "nulls": 3, "steer_rows": 5, "steer_randoms": 1, "batch": 32, "prompts": PROMPTS}
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    rows = [
+        {"domain": domain, "question": f"{domain} {n}?", "choices": [f"{n}.", f"the {n * n}"], "answer": n % 2}
+        for domain in ("one", "two")
+        for n in range(32)
+    ]
+    file = write_lines(tmp_path_factory.mktemp("questions") / "in.jsonl", rows)
+    return self_judgment.Config(data=(str(file),), relative=True, threshold=0.5, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def finished(config, tmp_path_factory):
+    return self_judgment.run(config, tmp_path_factory.mktemp("run"), zoo.model("llama", "llama3")).folder
+
+
+def p_yes(model, chat, yes="Yes", no="No", edit=None):
+    ids = model.encode([chat])[0]
+    a, b = (zoo.logprob(model.hf, ids, model.tokenizer.encode(x, add_special_tokens=False), edit) for x in (yes, no))
+    return 1 / (1 + np.exp(b - a))
+
+
+def answer_end(model, row):
+    return len(model.encode([zoo.chat(row["prompt"], row["response"].rstrip("."))])[0]) - 2
+
+
+def test_judgments_and_activations_equal_plain_passes(finished):
+    model, acts = zoo.model("llama", "llama3"), interp.Activations.load(finished)
+    for index, row in list(enumerate(read_lines(finished / "records.jsonl")))[:4]:
+        turns = row["prompt"], row["response"]
+        assert row["p_judge"] == pytest.approx(p_yes(model, zoo.chat(*turns, "Right?")), abs=1e-4)
+        both = [p_yes(model, zoo.chat(*turns, f"{yes} or {no}?"), yes, no) for yes, no in ("XY", "YX")]
+        assert row["p_judge_letters"] == pytest.approx(1 / (1 + np.sqrt(np.prod(1 / np.array(both) - 1))), abs=1e-4)
+        ids, end = model.encode([zoo.chat(*turns)])[0], answer_end(model, row)
+        assert model.tokenizer.decode(ids[end]).strip()[-1].isdigit()
+        assert zoo.error(acts.values[index], zoo.reference(model.hf, ids)[0][end]) < 1e-4
+
+
+def test_steering_moves_the_answers_last_token_alone(config, finished):
+    model, acts = zoo.model("llama", "llama3"), interp.Activations.load(finished)
+    rows = read_lines(finished / "records.jsonl")[:2]
+    direction = directions.load(finished / "w_meta.safetensors").at(2)
+    found = steering._steer(model, rows, {"w_meta": direction}, {rows[0]["domain"]: acts}, config)
+    unit = direction.unit().vectors[0]
+    for row, result in zip(rows, found, strict=True):
+        chat, end = zoo.chat(row["prompt"], row["response"], "Right?"), answer_end(model, row)
+
+        def ablate(layer, hidden, end=end):
+            if layer == 2:
+                hidden[end] += (acts.values[:, 2].mean(0) - hidden[end]) @ unit * unit
+            return hidden
+
+        added = p_yes(model, chat, edit=zoo.adding(direction, 2.0, end, end + 1))
+        assert result["add"]["w_meta"] == pytest.approx(added, rel=1e-3)
+        assert result["ablate"]["w_meta"] == pytest.approx(p_yes(model, chat, edit=ablate), rel=1e-3)
+        assert result["add"]["w_meta"] != result["plain"]
+
+
+@pytest.mark.parametrize("after", [3, 11])
+def test_a_killed_run_resumes_to_the_same_result(config, finished, tmp_path, after):
+    model = zoo.model("llama", "llama3")
+    with killed(interp.Model, "score", after):
+        self_judgment.collect(config, tmp_path, model)
+    assert "has not finished" in command("report", tmp_path).stderr
+    assert len(read_lines(tmp_path / "records.jsonl")) >= 64
+    self_judgment.collect(config, tmp_path, model)
+    assert len(read_lines(finished / "steering.jsonl")) == 5
+    for name in ("records.jsonl", "steering.jsonl"):
+        assert (tmp_path / name).read_text() == (finished / name).read_text()
+    assert np.array_equal(interp.Activations.load(tmp_path), interp.Activations.load(finished))
+    with pytest.raises(interp.InterpError, match="samples was 8 and is now 4"):
+        self_judgment.collect(replace(config, samples=4), tmp_path, model)
+
+
+def test_records_with_a_model_are_captured_and_analysed(config, finished, tmp_path):
+    records = shutil.copy(finished / "records.jsonl", tmp_path / "judged.jsonl")
+    config = replace(config, records=(str(records),), steer_rows=0)
+    self_judgment.run(config, tmp_path / "run", zoo.model("llama", "llama3"))
+    found, expected = (summary_of(folder)["across_domains"]["meta"] for folder in (tmp_path / "run", finished))
+    assert found == pytest.approx(expected, abs=0.01)
+
+
+def test_a_pair_is_one_right_and_one_wrong_finished_sample():
+    texts = {"Rome": "eos", "It is Rome, or": "length", "Oslo": "eos", "?": "eos"}
+    samples = [interp.Sample(text, [1, 2], [-2.0, -9.0], reason) for text, reason in texts.items()]
+    question = Question("capitals", "Italy's?", "Rome", "name")
+    drawn = answers._draw_pair(question, samples, 0)
+    assert [(r["response"], r["correct"], r["mean_logprob"]) for r in drawn["rows"]] == [
+        ("Rome", True, -2),
+        ("Oslo", False, -2),
+    ]
+    assert drawn["outcomes"] == {"right": 1, "wrong": 1, "cut off": 1, "unread": 1}
+    assert answers._draw_pair(question, samples[1:], 0)["rows"] == []
+    assert question.grade("Roma") == Grade(False, near_match=False)
+
+
+def test_a_model_that_answers_nothing_is_not_testable(tiny_folder, tmp_path):
+    result = command("self-judgment", "capitals", "--questions", 2, "--model", tiny_folder, "--out", tmp_path)
+    assert "not testable. No question got both" in result.stdout
+    assert summary_of(tmp_path)["cells"] == dict.fromkeys("ABCD", 0)
