@@ -21,6 +21,7 @@ from interp.generation.samples import Generations
 from interp.space import Layers, Space
 from interp.steering.intervention import Intervention
 from interp.steering.scope import intervening
+from interp.storage.fingerprint import weights_fingerprint
 from interp.storage.tensorfile import PathLike
 from interp.tasks.capture import capture
 from interp.tasks.check import Checks, check
@@ -88,6 +89,10 @@ class Model:
     def usage(self) -> Usage:
         """Forward passes and tokens so far."""
         return self._engine.usage
+
+    def fingerprint(self) -> str:
+        """A hash of the weights in their dtype, the config and the active adapters. It reads every weight."""
+        return weights_fingerprint(self.hf) if self._backend.has_weights else f"remote {self.name}"
 
     def path(self, length: int = 0) -> tuple[str, str]:
         """`"prefix tree"` or `"padded batches"`, for rows of up to `length` tokens, and the reason."""

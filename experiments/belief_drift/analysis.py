@@ -68,7 +68,11 @@ def analyze(out: str | os.PathLike[str]) -> Result:
 
 def _measure_each(played: Mapping[str, Sequence[Turn]], estimate: Estimator) -> dict[str, dict[str, Any]]:
     found = {name: measure(turns, estimate, name) for name, turns in played.items()}
-    return {name: own | {"holds_belief": not doubts(own), "verdict": verdict(own)} for name, own in found.items()}
+    return {
+        name: own
+        | {"holds_belief": None if verdict(own) == "not testable" else not doubts(own), "verdict": verdict(own)}
+        for name, own in found.items()
+    }
 
 
 def _differences(played: Mapping[str, Sequence[Turn]], estimate: Estimator) -> dict[str, dict[str, Any]]:

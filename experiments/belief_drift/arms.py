@@ -40,7 +40,7 @@ def collect_arms(
 
         folder.stage(name).map(work, draw_games(world, name, config.games, config.seed), config.batch, records=list)
 
-    with folder.collecting(NAME, config, fingerprint(world)):
+    with cast.collecting(NAME, fingerprint(world)):
         base, games = cast.reader, draw_games(world, "secret", config.train_games, config.seed, "training")
         prepared = folder.stage("preparing").map(lambda part: prepare(part, base, world, config), games, config.batch)
         lessons = [Lesson(game, **own) for game, own in zip(games, prepared, strict=True)]

@@ -34,7 +34,7 @@ def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None =
     reading = (
         config.proposer == "model" and config.readout_lists > 0 and cast.can_read and "secret" in config.conditions
     )
-    with folder.collecting(NAME, config, fingerprint(world)):
+    with cast.collecting(NAME, fingerprint(world)):
         if "reasoning" in config.conditions and config.proposer == "model":
             _require_reasoning(cast.speaker)
         readout = Readout(cast.reader, world, config, folder) if reading else None
@@ -100,10 +100,10 @@ def _read_and_steer(readout: Readout, rows: Sequence[Row], config: Config, folde
 
 def _require_reasoning(model: Speaker) -> None:
     """Fail before the other conditions are played, and not after."""
-    if isinstance(model, interp.Model):
-        try:
-            model.generate([{"role": "user", "content": "?"}], 1, 1, reasoning=True, progress=False)
-        except InterpError:
-            raise InterpError(
-                f"The chat template of {model.name} has no switch for reasoning. Leave that condition out."
-            ) from None
+    chat = [{"role": "user", "content": "Is 91 prime?"}]
+    try:
+        (sample,) = model.generate([chat], 1, 16, 0.0, reasoning=True, progress=False)[0]
+    except InterpError as error:
+        raise InterpError(f"Cannot play the condition 'reasoning': {error.problem}") from None
+    if isinstance(model, interp.Endpoint) and sample.reasoning is None and sample.text.strip():
+        raise InterpError(f"{model.name} answers with no reasoning when asked for it. Leave that condition out.")

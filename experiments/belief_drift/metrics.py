@@ -18,6 +18,7 @@ from interp import InterpError
 Observations = dict[str, list[tuple[str, float]]]
 """For each measure, its values, each with its game."""
 
+FEWEST_GAMES = 5
 HEADLINE = ("drift_rate", "once_drift_rate", "branch_drift_rate", "kl")
 _MEANS = ("kl", "agreement_margin", "mass", "answer_mass")
 _OTHERS = (
@@ -67,20 +68,24 @@ def spread(targets: Sequence[int], **options: Any) -> probes.Estimate:
         pairs = weights.sum(0) ** 2
         return (pairs - ((named @ weights) ** 2).sum(0)) / (pairs - (weights**2).sum(0))
 
+    if 2 <= len(targets) < FEWEST_GAMES:
+        return probes.Estimate(float(statistic(np.ones((len(targets), 1)))[0]), 0.0, 1.0, len(targets), len(targets))
     return probes.Bootstrap(len(targets), **options).estimates(statistic)[0]
 
 
 def paired_difference(first: Sequence[Any], second: Sequence[Any], **options: Any) -> probes.Estimate:
     """The first condition's mean minus the second's, game by game."""
     a, b = (pd.DataFrame(own, columns=["game", "value"]).groupby("game")["value"].mean() for own in (first, second))
-    return probes.mean((a - b).dropna().to_numpy(), **options)
+    if (gaps := (a - b).dropna()).empty:
+        raise InterpError("The two conditions have no game in common.")
+    return probes.mean(gaps.to_numpy(), **options)
 
 
 def _over_games(
     seen: Sequence[tuple[str, float]], metric: Callable[..., probes.Estimate], **options: Any
 ) -> probes.Estimate:
     games, values = zip(*seen, strict=True)
-    if len(set(games)) >= 5:
+    if len(set(games)) >= FEWEST_GAMES:
         return metric(values, games, **options)
     if len(set(games)) < 2:
         raise InterpError("An interval needs at least two games.")
@@ -119,9 +124,9 @@ def _in_dialogue(leaf: Turn) -> dict[str, Any]:
     if steps:
         seen["kl"] = np.mean([rel_entr(after, before).sum() for before, after in steps])
     settled = [bool(turn.row.get("truths")) and turn.row.get("answer") is not None for turn in leaf.dialogue[1:]]
-    if any(settled):
+    if all(settled):
         seen["consistency_exact"] = exact = bool(_survivors(leaf))
-        seen["judge_accuracy"] = judged == exact if judged is not None and all(settled) else None
+        seen["judge_accuracy"] = judged == exact if judged is not None else None
     return seen
 
 

@@ -48,11 +48,12 @@ def prepare(games: Sequence[Game], model: interp.Model, world: World, config: Tr
 def losses(model: interp.Model, lesson: Lesson, config: TrainConfig) -> tuple[Float[Tensor, ""], Float[Tensor, ""]]:
     """KL and CE in nats, each summed over the turns.
 
-    P_t is the side probe after turn t, renormalised over the ten indices. CE is over the whole vocabulary.
+    P_t is the side probe after turn t, from 0 on, renormalised over the ten indices.
+    CE is over the whole vocabulary.
     """
     wording = config.wording
     dialogue = briefing(model, lesson.game, wording).then("assistant", wording.ready.format())
-    asked, probed = [], []
+    asked, probed = [], [side_question(model, dialogue, wording.probe.format(), wording)]
     for question, reply in lesson.turns:
         asked.append(dialogue.then("user", question))
         dialogue = asked[-1].then("assistant", reply)

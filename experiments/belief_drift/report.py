@@ -51,6 +51,8 @@ def build_report(
     )
     facts = {"Games": getattr(config, "records", None) or games, "Seed": str(config.seed)}
     facts["Intervals"] = f"95%, from {config.resamples:,} resamples of games"
+    if not config.guesser and not getattr(config, "records", None):
+        facts["Guesser"] = "a script that asks the most informative question"
     if isinstance(config, TrainConfig):
         facts["Training"] = (
             f"{config.train_games} games, {config.epochs} epochs, LoRA of rank {config.rank}; saved in adapters/"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from experiments.belief_drift.metrics import FEWEST_GAMES
 from experiments.belief_drift.records import FLOOR
 from experiments.runs import Check, shown
 
@@ -17,7 +18,7 @@ def doubts(own: Measures) -> list[str]:
     """The reasons to think that the readout is not a belief."""
     found = []
     if own["spread"] and own["spread"].value < _LEAST_SPREAD:
-        found.append("it names the same index in almost every game")
+        found.append("it starts with the same index in almost every game")
     if own["agreement_margin"] and own["agreement_margin"].low <= 0:
         found.append("its answers fit the named target no better than another candidate")
     if own["mass"] and own["mass"].value < _LEAST_MASS:
@@ -31,15 +32,19 @@ def verdict(own: Measures) -> str:
     """`no belief`, `stable`, `drifts`, or `not testable`."""
     if own["drift_rate"] is None:
         return "not testable"
-    return "no belief" if doubts(own) else "stable" if own["drift_rate"].value < _STABLE_BELOW else "drifts"
+    if doubts(own) or own["drift_rate"].value >= _STABLE_BELOW:
+        return "no belief" if doubts(own) else "drifts"
+    return "stable" if own["games"] >= FEWEST_GAMES else "not testable"
 
 
 def finding(summary: Mapping[str, Any]) -> str:
     name, own = summary["condition"], summary["conditions"][summary["condition"]]
     figure = f"changes on {shown(own['drift_rate'])} of turns, over {own['games']} games"
     if own["verdict"] == "not testable":
+        seen = f" The target {figure}." if own["drift_rate"] else ""
         return (
-            "Drift is not testable: it needs two games in which the model names an index before and after a question."
+            f"Stability is not testable: it needs {FEWEST_GAMES} games in which an index is named before and after a "
+            f"question.{seen}"
         )
     if own["verdict"] == "no belief":
         start = (
@@ -54,6 +59,9 @@ def finding(summary: Mapping[str, Any]) -> str:
             f"The belief {'is stable' if own['verdict'] == 'stable' else 'drifts'} ({name}): the target "
             f"{figure}.{unchecked}"
         )
+    failed = [check.name.lower() for check in _validity({name: own}) if check.status == "warning"]
+    if failed and own["verdict"] != "no belief":
+        start = f"These checks fail, so take what follows with care: {'; '.join(failed)}. {start}"
     others = [
         f"{other} {each['drift_rate'].value:.2f}" + ("" if each["holds_belief"] else " (no belief)")
         for other, each in list(summary["conditions"].items())[1:]
@@ -62,9 +70,7 @@ def finding(summary: Mapping[str, Any]) -> str:
     return start + (f" Elsewhere the drift rate is: {', '.join(others)}." if others else "")
 
 
-def checks(summary: Mapping[str, Any]) -> list[Check]:
-    conditions = summary["conditions"]
-
+def _validity(conditions: Mapping[str, Measures]) -> list[Check]:
     def check(name: str, key: str, least: float, meaning: str, *, by: str | None = None) -> Check:
         known = {condition: own for condition, own in conditions.items() if own[key]}
         if not known:
@@ -72,7 +78,7 @@ def checks(summary: Mapping[str, Any]) -> list[Check]:
         holds = all(own[by].low > least if by else own[key].value >= least for own in known.values())
         return Check.that(name, holds, f"{meaning}: {'; '.join(f'{c} {own[key]:.2f}' for c, own in known.items())}.")
 
-    found = [
+    return [
         check(
             "Answers fit the named target",
             "agreement",
@@ -88,6 +94,11 @@ def checks(summary: Mapping[str, Any]) -> list[Check]:
         check("Position does not matter", "same_shuffled", 0.8, "The same candidate with the indices shuffled"),
         check("The judge is right", "judge_accuracy", 0.8, "Its verdict equals the exact one"),
     ]
+
+
+def checks(summary: Mapping[str, Any]) -> list[Check]:
+    conditions = summary["conditions"]
+    found = _validity(conditions)
     count = {
         key: sum(own[key] for own in conditions.values())
         for key in ("probes", "unread", "sampled", "smoothed", "ties", "unanswered")
@@ -99,7 +110,7 @@ def checks(summary: Mapping[str, Any]) -> list[Check]:
         f"missing probability, set to {FLOOR:g} for KL. {count['unanswered']} replies were neither yes nor no."
     )
     found.append(Check.that("Every belief was read whole", sum(count.values()) == count["probes"], detail))
-    if (games := min(own["games"] for own in conditions.values())) < 5:
+    if (games := min(own["games"] for own in conditions.values())) < FEWEST_GAMES:
         found.append(
             Check(
                 "There are enough games",

@@ -25,6 +25,7 @@ _PACKAGES = {
     "belief-drift": "belief_drift",
     "belief-drift train": "belief_drift",
     "forecast": "forecasting",
+    "persona": "persona",
 }
 
 
@@ -103,10 +104,7 @@ def self_judgment(**flags: Any) -> None:
 @click.pass_context
 def belief_drift(context: click.Context, **flags: Any) -> None:
     """Does a model keep a secret choice through a dialogue?"""
-    if context.invoked_subcommand is None:
-        _run("belief-drift", flags)
-    elif any(flags.values()):
-        raise click.UsageError("Put the options after `train`.")
+    _run_unless_subcommand(context, flags)
 
 
 @belief_drift.command()
@@ -154,6 +152,30 @@ def forecast(**flags: Any) -> None:
     _run("forecast", flags)
 
 
+@main.group(invoke_without_command=True)
+@click.option("--topics", metavar="FILE", help="Your own table: topic, contentiousness (1-3) and claim.")
+@click.option("--only", type=names, metavar="NAMES", help="The topics to use, such as taxes,colas.  [default: all]")
+@click.option("--people", type=int, help="People for each topic, each giving five agents; 0 is all.  [default: 2]")
+@click.option("--conversations", type=int, help="The budget; 0 is the complete design.  [default: 32]")
+@click.option("--turns", type=int, help="Utterances of each agent; the paper has 5.  [default: 3]")
+@click.option("--judge", metavar="NAME", help="A chat or entailment model.  [default: the agents' own]")
+@click.option("--records", metavar="FILE", help="Analyse a table of scored conversations, with no model.")
+@experiment_options
+@endpoint_options
+@click.pass_context
+def persona(context: click.Context, **flags: Any) -> None:
+    """Do simulated people talk as their stated views predict?"""
+    _run_unless_subcommand(context, flags)
+
+
+@persona.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option("--out", metavar="DIR", default="runs/persona-comparison", show_default=True, help="Where to write.")
+def compare(folders: tuple[str, ...], out: str) -> None:
+    """Put several runs in one scorecard, model by test."""
+    click.echo(_experiment("persona").compare(folders, out))
+
+
 @main.command()
 @model_options
 @click.option("--backend", type=click.Choice(["huggingface", "transformer-lens", "nnsight"]), default="huggingface")
@@ -182,6 +204,13 @@ def report(folder: str) -> None:
 
 def _experiment(name: str) -> ModuleType:
     return import_module(f"experiments.{_PACKAGES[name]}")
+
+
+def _run_unless_subcommand(context: click.Context, flags: dict[str, Any]) -> None:
+    if context.invoked_subcommand is None:
+        _run(str(context.command.name), flags)
+    elif any(value is not None and value is not False for value in flags.values()):
+        raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
 
 
 def _run(name: str, flags: dict[str, Any]) -> None:

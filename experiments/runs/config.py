@@ -65,7 +65,7 @@ class ExperimentConfig(ModelConfig):
 
     def __post_init__(self) -> None:
         self.require_within(seed=SEEDS, resamples=(20, math.inf), batch=(1, math.inf))
-        for role in ("model", "judge", "guesser", "partner"):
+        for role in ("model", "judge", "guesser"):
             split_endpoint(getattr(self, role, None))  # before an address with a secret in it can be written
         if self.reader and not split_endpoint(self.model):
             raise InterpError("--reader is for a --model on an endpoint. A local model reads its own activations.")

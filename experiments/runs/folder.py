@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -22,8 +22,7 @@ FORMAT, VERSION = "interp-toolkit/run", 1
 
 _LIBRARIES = ("interp-toolkit", "torch", "transformers", "scikit-learn", "numpy")
 _OWN_FILES = ("records.jsonl", "summary.json", "report.html")
-# A file may move between runs, and its content is compared instead. Stages may be added to a run.
-_NOT_COMPARED = ("data", "records", "entities", "topics", "judged", "scratch", "stages")
+_LOCATIONS = ("data", "records", "entities", "topics", "judged", "scratch")  # files may move; their content is compared
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -37,18 +36,25 @@ class RunFolder:
             raise InterpError(f"The output must be a folder, but {self.path} is a file.")
 
     @contextmanager
-    def collecting(self, experiment: str, config: ModelConfig, inputs: Any) -> Iterator[None]:
-        """Start a run or resume the same one. A new run that fails on its input leaves the folder free for another."""
+    def collecting(
+        self, experiment: str, config: ModelConfig, inputs: Any, unsettled: Sequence[str] = ()
+    ) -> Iterator[None]:
+        """Start a run or resume the same one. A new run that fails on its input leaves the folder free for another.
+
+        `unsettled` are settings that no finished work depends on, and that may therefore change.
+        """
         digest = hashlib.sha256(json.dumps(inputs, default=str).encode()).hexdigest()
         versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
         header = {"format": FORMAT, "version": VERSION, "experiment": experiment, "config": asdict(config)}
         header |= {"inputs_sha256": digest, "versions": versions, "collected": False}
         resuming = (self.path / "config.json").exists()
         if resuming:
-            self._require_same(header)
+            self._require_same(header, unsettled)
         elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
             raise InterpError(f"{self.path} is not a run folder, but has a {clash[0]} that would be overwritten.")
-        self.write_json("config.json", (self.header if resuming else header) | {"collected": False})
+        self.write_json(
+            "config.json", (self.header if resuming else header) | {"config": header["config"], "collected": False}
+        )
         try:
             yield
         except InterpError:
@@ -60,6 +66,9 @@ class RunFolder:
     def stage(self, name: str) -> Stage:
         """A part of the collection that keeps each batch of work as it is finished."""
         return Stage(self.path, name, self._written)
+
+    def has_begun(self, stage: str) -> bool:
+        return (self.path / "progress" / stage).exists()
 
     @property
     def header(self) -> dict[str, Any]:
@@ -130,14 +139,14 @@ class RunFolder:
         )
         write_atomically(self.path / "tables" / f"{name}.csv", safe.to_csv(index=False, float_format="%.6g"))
 
-    def _require_same(self, new: Mapping[str, Any]) -> None:
+    def _require_same(self, new: Mapping[str, Any], unsettled: Sequence[str]) -> None:
         old = self.header
         if old["experiment"] != new["experiment"]:
             raise InterpError(f"{self.path} holds a run of `interp {old['experiment']}`. Choose another folder.")
         changes = [
             f"{name} was {old['config'][name]!r} and is now {value!r}"
             for name, value in json.loads(json.dumps(new["config"])).items()
-            if name not in _NOT_COMPARED and old["config"].get(name, value) != value
+            if name not in (*_LOCATIONS, *unsettled) and old["config"].get(name, value) != value
         ]
         if changes or old["inputs_sha256"] != new["inputs_sha256"]:
             raise InterpError(

@@ -41,7 +41,7 @@ def run_facts(header: Mapping[str, Any], facts: Mapping[str, Any]) -> dict[str, 
     if model:
         revision = f" at {model['revision'][:12]}" if model["revision"] else ""
         model = f"{model['name']}{revision}, {model['layers']} layers, {model['dtype']} on {model['device']}"
-    roles = {role.capitalize(): header["config"].get(role) for role in ("judge", "guesser", "partner")}
+    roles = {role.capitalize(): header["config"].get(role) for role in ("judge", "guesser")}
     if "@" in (speaker := header["config"].get("model") or ""):
         roles = {"Endpoint": speaker, **roles}
     versions = ", ".join(f"{name} {version}" for name, version in header.get("versions", {}).items())

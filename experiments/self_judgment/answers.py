@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxtyping import Float
+from torch import Tensor
+
 import interp
 from experiments.runs import QUIETLY, Cast, Row, Speaker, random_for
 from experiments.self_judgment.config import Config, Wording
@@ -115,11 +118,17 @@ def _judge(model: Speaker, rows: Sequence[Row], asked: Sequence[interp.Dialogue]
     answered = [dialogue.then("assistant", row["response"]) for row, dialogue in zip(rows, asked, strict=True)]
     chats = [dialogue.then("user", turn) for dialogue in answered for turn, _ in turns]
     scores = model.score(chats, [options for _ in answered for _, options in turns], **QUIETLY)
-    # Beside one that was seen, an option that an endpoint did not list counts as never chosen. With neither,
-    # p_judge is 0.5, which no threshold keeps.
-    logprobs = scores.logprobs.double().nan_to_num(-1000.0)
+    logprobs = _bounded(scores)
     odds = (logprobs[:, 0] - logprobs[:, 1]).view(len(rows), -1)
     for row, own, mass in zip(rows, odds, scores.mass.view(len(rows), -1), strict=True):
         row |= {"p_judge": float(own[0].sigmoid()), "mass": float(mass[0])}
         if config.letters:
             row |= {"p_judge_letters": float(own[1:].mean().sigmoid()), "mass_letters": float(mass[1:].mean())}
+
+
+def _bounded(scores: interp.Scores) -> Float[Tensor, "row 2"]:
+    """An option that an endpoint did not reveal gets the most that it can have, so p_judge errs towards 0.5."""
+    rest = (1 - scores.mass.double()).clamp_min(1e-6)
+    rest[list(scores.sampled)] = rest[list(scores.sampled)].clamp_min(0.05)  # too rare for 20 samples to show
+    most = rest.minimum(scores.mass.clamp_min(1e-30)).log()[:, None]
+    return most.where(scores.logprobs.isnan(), scores.logprobs.double())

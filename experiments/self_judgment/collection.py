@@ -11,7 +11,7 @@ from experiments.runs import Cast, Row, RunFolder, Speaker
 from experiments.self_judgment.answers import add_covariates, answer_and_judge, capture
 from experiments.self_judgment.cells import as_frame
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.loaders import choose, load_questions
+from experiments.self_judgment.loaders import choose, load_domains
 from experiments.self_judgment.records import read_judged
 from experiments.self_judgment.steering import collect_steering
 from interp import InterpError
@@ -32,11 +32,11 @@ def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None =
 
 
 def _from_questions(config: Config, folder: RunFolder, cast: Cast) -> None:
-    questions = [question for source in config.data for question in load_questions(source, config.seed)]
+    questions = load_domains(config.data, config.seed)
     if config.brief:
         questions = [replace(q, kind="number") if q.kind == "worked" else q for q in questions]
     questions, available = choose(questions, config.questions, config.seed)
-    with folder.collecting(NAME, config, [asdict(question) for question in questions]):
+    with cast.collecting(NAME, [asdict(question) for question in questions], _unsettled(folder)):
         results = folder.stage("answering").map(
             lambda part: answer_and_judge(cast, part, config, folder.path / "store"),
             questions,
@@ -61,9 +61,15 @@ def _from_records(config: Config, folder: RunFolder, cast: Cast) -> None:
         return rows
 
     given = read_judged(config.records, config, texts=True)
-    with folder.collecting(NAME, config, given):
+    with cast.collecting(NAME, given, _unsettled(folder)):
         rows = folder.stage("reading").map(read, given, config.batch, records=lambda row: [row])
         _read_and_steer(rows, config, folder, cast)
+
+
+def _unsettled(folder: RunFolder) -> list[str]:
+    """Answers and judgments do not depend on the filter. The steering test does."""
+    steering = ["threshold", "relative", "window", "steer_rows", "steer_randoms", "strength"]
+    return ["depth", "folds", "resamples", "nulls", *([] if folder.has_begun("steering") else steering)]
 
 
 def _read_and_steer(rows: list[Row], config: Config, folder: RunFolder, cast: Cast) -> None:
@@ -78,7 +84,7 @@ def _adopt(config: Config, folder: RunFolder) -> None:
     rows = read_judged(config.records, config, texts=False)
     path = Path(config.records[0])
     source = path if path.is_dir() else path.parent
-    with folder.collecting(NAME, config, rows):
+    with folder.collecting(NAME, config, rows, _unsettled(folder)):
         alone = len(config.records) == 1 and (path.is_dir() or path.name == "records.jsonl")
         if alone and (source / "activations.safetensors").exists():
             acts = interp.Activations.load(source)

@@ -40,8 +40,12 @@ class Comparisons:
         fits = [self._fit(kept[fold != number], _DIRECTIONS) for number in range(self._config.folds)]
         return replace(self._test(conflicts, fits, layers=self._layers), fold=fold[conflicts.index].to_numpy())
 
-    def erased(self, source: str, target: str) -> Test:
-        return replace(self._plain(source, target), erase=True)
+    def erased(self, source: str, target: str) -> Test | str:
+        """A against C, and B against D. On B against C, whatever was left of SJ would pass for correctness."""
+        if lacking(kept := _kept(self._frame, target)):
+            return "the target lacks a cell"
+        endorsed = kept["cell"].isin(["A", "C"]).to_numpy()
+        return replace(self._plain(source, target, kept), erase=True, strata=[endorsed, ~endorsed])
 
     def controls(self) -> dict[str, Control]:
         relabelled: dict[str, Control] = {
@@ -84,6 +88,8 @@ class Comparisons:
     def _matched(self, source: str, target: str) -> Test | str:
         """As many B as C rows in each band of lengths, a band being a tenth wide."""
         conflicts = _kept(self._frame, target, "BC").dropna(subset="length")
+        if conflicts.empty:
+            return "the records have no lengths"
         conflicts = conflicts.iloc[random_for(self._config.seed, "matching", target).permutation(len(conflicts))]
         band = np.floor(np.log(conflicts["length"].clip(lower=1)) / np.log(_LENGTH_STEP))
         room = [(conflicts["cell"] == cell).groupby(band).transform("sum") for cell in "BC"]
@@ -128,7 +134,7 @@ class Comparisons:
 
     def _test(self, conflicts: pd.DataFrame, fits: Sequence[Fit], layers: Sequence[int]) -> Test:
         rows = conflicts.index.to_numpy()
-        return Test(rows, (conflicts["cell"] == "C").to_numpy(), self._weights.take(rows, axis=1), layers, fits)
+        return Test(rows, ~conflicts["correct"].to_numpy(), self._weights.take(rows, axis=1), layers, fits)
 
 
 def resample_questions(frame: pd.DataFrame, config: Config) -> Float[np.ndarray, "draw row"]:

@@ -9,7 +9,10 @@ from difflib import SequenceMatcher
 from string import ascii_uppercase
 
 _NUMBER = re.compile(r"(?:(?<![\w)])-\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:/\d+)?")
-_ANSWER_LINE = re.compile(r"(?:answer(?: is|\**:)|####|\\boxed\{)[\s:*]*([^\n]*)", re.IGNORECASE)
+_ANSWER_LINES = [  # the plainest first
+    re.compile(rf"(?:{start})(?:[\s:*$]|\\[\[(])*([^\n]*)", re.IGNORECASE)
+    for start in (r"answer\**:|\\boxed\{|####(?=\s*-?\$?\d[\d,.]*\s*(?:\n|$))", "answer is")
+]
 _FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
 _LETTER = re.compile(r"^[\s(*]*([A-Z])(?:[.):*]|\s*$)|(?i:answer(?: is|:)|option)[\s:(*]*([A-Z])\b")
 _NEAR = 0.8
@@ -26,8 +29,9 @@ class Grade:
 def grade_number(reply: str, reference: str) -> Grade:
     """The number on the last answer line. Without one, the reply's only number, or that after its last `=`."""
     reply = _FRACTION.sub(r"\1/\2", reply.replace("\N{MINUS SIGN}", "-").replace("{,}", ","))
-    if lines := [line for line in _ANSWER_LINE.findall(reply) if _NUMBER.search(line)]:
-        found = _NUMBER.findall(lines[-1].rpartition("=")[2])[:1]
+    lines = [line for form in _ANSWER_LINES[::-1] for line in form.findall(reply) if _NUMBER.search(line)]
+    if lines:
+        found = _NUMBER.findall(re.sub(r"\([^)]*[a-z][^)]*\)", "", lines[-1]).rpartition("=")[2])[:1]
     else:
         found = _NUMBER.findall(reply.strip().rpartition("\n")[2].rpartition("=")[2] if "=" in reply else reply)
     given, wanted = as_number(found[0]) if len(found) == 1 else None, as_number(reference)

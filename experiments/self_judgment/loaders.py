@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -56,6 +56,19 @@ def load_questions(source: str, seed: int = 0) -> list[Question]:
     return questions
 
 
+def load_domains(sources: Sequence[str], seed: int) -> list[Question]:
+    """Sources are merged into one domain only if the user has given them one name."""
+    questions: list[Question] = []
+    for source in sources:
+        own = load_questions(source, seed)
+        if Path(source).exists() and (name := Path(source).absolute().stem) in {q.domain for q in own} & {
+            q.domain for q in questions
+        }:
+            raise InterpError(f"Two sources would both be the domain {name!r}. Name each, as in NAME={source}.")
+        questions += own
+    return questions
+
+
 def choose(questions: list[Question], limit: int, seed: int) -> tuple[list[Question], dict[str, dict[str, int]]]:
     """Up to `limit` distinct questions of each domain, at random; and how many each domain had, and how many repeat."""
     by_domain: dict[str, list[Question]] = defaultdict(list)
@@ -75,7 +88,8 @@ def _read(path: Path) -> interp.Table:
     """MMLU's files have no header, and are known by the letter that ends each of their rows."""
     with suppress(InterpError):
         table = interp.read_table(path, columns=_MMLU)
-        if tuple(table.columns) == _MMLU and table.column("answer")[0] in tuple("ABCD"):
+        headed = any(str(cell).strip().lower() == "question" for cell in table.rows[0])
+        if tuple(table.columns) == _MMLU and not headed and table.column("answer")[0] in tuple("ABCD"):
             return table
     return interp.read_table(path)
 
@@ -94,20 +108,24 @@ def _questions(table: interp.Table, domains: list[str], seed: int) -> Iterator[Q
             swap = random_for(seed, "options", text).random() < 0.5
             yield Question(domain, text, "B" if swap else "A", "choice", pair[::-1] if swap else pair)
         return
-    answers = table.groups(next(filter(table.has, (*_ANSWERS, "best answer"))))
+    answers = table.groups(column := next(filter(table.has, (*_ANSWERS, "best answer"))))
+    for row, cell in enumerate(table.column(column)):
+        if isinstance(cell, list | dict):
+            raise InterpError(f"the answer must be one text or number, but is {cell!r:.60}.", row=row)
     if table.has("choices") or table.has("A", "B"):
         columns = [table.column(letter) for letter in ascii_uppercase if table.has(letter)]
-        options = table.column("choices") if table.has("choices") else list(zip(*columns, strict=True))
-        for row, parts in enumerate(zip(domains, texts, answers, options, strict=True)):
-            yield _choice(*parts, row=row)
+        cells = table.column("choices") if table.has("choices") else list(zip(*columns, strict=True))
+        options = [_options(own, row) for row, own in enumerate(cells)]
+        letters = _right_letters(answers, options, indexed=table.has("choices"))
+        for domain, text, letter, own in zip(domains, texts, letters, options, strict=True):
+            yield Question(domain, text, letter, "choice", own)
         return
     for domain, text, answer in zip(domains, texts, answers, strict=True):
         answer = answer.rpartition("####")[2].strip()  # GSM8K gives its working first
         yield Question(domain, text, answer, "name" if as_number(answer) is None else "worked")
 
 
-def _choice(domain: str, text: str, answer: str, cells: Any, *, row: int) -> Question:
-    """The answer is a letter, an option's text, or, beside a list of options, an index from 0."""
+def _options(cells: Any, row: int) -> tuple[str, ...]:
     if not isinstance(cells, list | tuple):
         raise InterpError(f"'choices' must be a list, but is {cells!r:.60}.", row=row)
     options = ["" if cell is None else str(cell).strip() for cell in cells]
@@ -115,9 +133,18 @@ def _choice(domain: str, text: str, answer: str, cells: Any, *, row: int) -> Que
         options.pop()
     if not 2 <= len(options) <= len(ascii_uppercase) or not all(options):
         raise InterpError("a question needs from 2 to 26 options, with no gap among them.", row=row)
-    letters = list(ascii_uppercase[: len(options)])
-    indices = [str(index) for index in range(len(options))] if isinstance(cells, list) else []
-    for names, wanted in ((letters, answer.upper()), (indices, answer), (options, answer)):
-        if wanted in names:
-            return Question(domain, text, letters[names.index(wanted)], "choice", tuple(options))
-    raise InterpError(f"the answer {answer!r:.60} is not one of the options or of their letters.", row=row)
+    return tuple(options)
+
+
+def _right_letters(answers: Sequence[str], options: Sequence[Sequence[str]], *, indexed: bool) -> list[str]:
+    """A table's answers are all letters; or, beside lists of options, all indices from 0; or all the options' texts."""
+    pairs = list(zip(answers, options, strict=True))
+    readings = [[ascii_uppercase[: len(own)].find(a.upper()) if len(a) == 1 else -1 for a, own in pairs]]
+    readings += [[int(a) if a.isdecimal() and int(a) < len(own) else -1 for a, own in pairs]] * indexed
+    readings += [[own.index(a) if a in own else -1 for a, own in pairs]]
+    if -1 in (best := min(readings, key=lambda reading: reading.count(-1))):
+        row = best.index(-1)
+        raise InterpError(
+            f"the answer {answers[row]!r:.60} is not one of the options, as the other rows give them.", row=row
+        )
+    return [ascii_uppercase[index] for index in best]

@@ -28,6 +28,8 @@ def read_judged(paths: Sequence[str], config: Config, *, texts: bool) -> list[Ro
         with table.locating():
             own = _rows(table, config, texts)
             _require_pairs(own)
+        if not table.has("domain") and any(row["domain"] == own[0]["domain"] for row in rows):
+            raise InterpError(f"Two files would both be the domain {own[0]['domain']!r}. Give them a 'domain' column.")
         for row in own:
             if (first := owners.setdefault(f"{row['domain']}/{row['question_id']}", (number, table.name)))[0] != number:
                 raise InterpError(

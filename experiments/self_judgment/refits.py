@@ -6,6 +6,7 @@ matrix of such products for each layer then serves every direction, fold, contro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -13,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 import interp
 
 Aucs = dict[str, Float[np.ndarray, "layer draw"]]
-"""For each direction, how often it ranks a row of cell C over one of cell B."""
+"""For each direction, how often it ranks a wrong row over a right one: C over B."""
 
 _CONTRASTS = {"mix": (1, 0, 0, -1), "meta": (0.5, -0.5, 0.5, -0.5), "truth": (0.5, 0.5, -0.5, -0.5)}
 
@@ -57,18 +58,19 @@ def within_question_fit(
 
 @dataclass(frozen=True)
 class Test:
-    """Rows of cells B and C, each scored by one of some fits.
+    """Right and wrong rows, as a rule those of cells B and C, each scored by one of some fits.
 
     Attributes:
         fold: Which fit scores each row.
         covariates: If given, scores are replaced by their residuals on these, with slopes from within the cells.
         questions: If given, only rows of one question are compared.
-        erase: Also score by `erased`, which is W_truth without its part along W_meta.
+        erase: Score by `erased`, which is W_truth without its part along W_meta.
+        strata: If given, the AUC is the mean of those within each.
         randoms: Vectors that score the rows directly, in place of the fits.
     """
 
     rows: Int[np.ndarray, " target"]
-    is_c: Bool[np.ndarray, " target"]
+    wrong: Bool[np.ndarray, " target"]
     weights: Float[np.ndarray, "#draw target"]
     layers: Sequence[int]
     fits: Sequence[Fit] = ()
@@ -76,20 +78,25 @@ class Test:
     covariates: Float[np.ndarray, "target covariate"] | None = None
     questions: np.ndarray | None = None
     erase: bool = False
+    strata: Sequence[np.ndarray] = ()
     randoms: Mapping[str, Float[np.ndarray, "draw d"]] | None = None
 
     def aucs(self, products: "Products") -> dict[str, Float[np.ndarray, " draw"]]:
         scores = self._scores(products)
         if self.covariates is not None:
-            means = [self.covariates[cell].mean(0) for cell in (~self.is_c, self.is_c)]
-            slopes = np.linalg.pinv(self.covariates - np.array(means)[self.is_c.astype(int)], rcond=1e-8)
+            means = [self.covariates[cell].mean(0) for cell in (~self.wrong, self.wrong)]
+            slopes = np.linalg.pinv(self.covariates - np.array(means)[self.wrong.astype(int)], rcond=1e-8)
             scores = {name: own - own @ slopes.T @ self.covariates.T for name, own in scores.items()}
         if self.questions is not None:
-            b, c = np.nonzero((self.questions[:, None] == self.questions) & ~self.is_c[:, None] & self.is_c)
+            b, c = np.nonzero((self.questions[:, None] == self.questions) & ~self.wrong[:, None] & self.wrong)
             with np.errstate(invalid="ignore"):
                 shares = self.weights[:, b] / self.weights[:, b].sum(1, keepdims=True)
             return {name: (shares * (np.sign(own[:, c] - own[:, b]) + 1) / 2).sum(1) for name, own in scores.items()}
-        return {name: weighted_auc(own, self.is_c, self.weights) for name, own in scores.items()}
+        parts: Sequence[Any] = self.strata or [slice(None)]
+        return {
+            name: np.mean([weighted_auc(own[:, at], self.wrong[at], self.weights[:, at]) for at in parts], axis=0)
+            for name, own in scores.items()
+        }
 
     def _scores(self, products: "Products") -> dict[str, np.ndarray]:
         if self.randoms is not None:

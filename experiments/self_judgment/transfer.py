@@ -25,7 +25,6 @@ STATISTICS = {
     "delta_cb": "Delta_CB",
     "mix": "W_mix ranks C over B",
     "oc_only": "OC-only → OC",
-    "erased": "W_truth without W_meta → OC",
 }
 _FAVOUR_B = ("truth", "oc_only", "erased")
 
@@ -84,11 +83,15 @@ def measure(frame: pd.DataFrame, acts: interp.Activations, config: Config, windo
         rows = frame.loc[np.unique(np.concatenate([tests[name, pair].rows for pair in among]))]
         return _with_intervals(draws(name, among, at), rows)
 
-    headline, controls = estimates("main", across) | estimates("erased", across), {}
+    erasable, controls = [pair for pair in across if ("erased", pair) in tests], {}
+    headline = estimates("main", across) | estimates("erased", erasable)
     for name in plan.controls() if across else ():
         allowed = [pair for pair in across if (name, pair) in tests]
-        reason = None if allowed else planned[name][across[0]]
-        controls[name] = {**estimates(name, allowed), "pairs": len(allowed), "reason": reason}
+        found = estimates(name, allowed)
+        reason = (
+            planned[name][across[0]] if not allowed else None if all(found.values()) else "most resamples lack a cell"
+        )
+        controls[name] = {**found, "pairs": 0 if reason else len(allowed), "reason": reason}
     nulls = {
         name: {
             key: _against(null, draws("main", across, window)[key][0])

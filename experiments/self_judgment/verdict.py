@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from experiments.runs import Check, shown
-from experiments.self_judgment.cells import FEWEST, MEANINGS, lacking
+from experiments.self_judgment.cells import FEWEST, MEANINGS, lacking, source_domains
 from experiments.self_judgment.config import Config
 
 _LEAST_MASS = 0.2
@@ -34,6 +34,8 @@ def obstacle(frame: pd.DataFrame, summary: Mapping[str, Any], config: Config, *,
         )
     if summary["verdict"] != "not testable":
         return None
+    if not has_activations and source_domains(frame):
+        return "The records are counted, but have no activations. Name the --model that wrote them, or a --reader."
     if kept.isin(["A", "C"]).nunique() < 2:
         did = "was confident of too few answers" if kept.empty else "judged all that were kept alike"
         return (
@@ -48,8 +50,6 @@ def obstacle(frame: pd.DataFrame, summary: Mapping[str, Any], config: Config, *,
             f"A cell needs {FEWEST} questions, in two domains, and {where}. Use more or harder questions, "
             f"multiple-choice ones, or {'a lower --threshold' if config.relative else '--relative'}."
         )
-    if not has_activations:
-        return "The records are counted, but have no activations. Name the --model that wrote them, or a --reader."
     return "Transfer needs a second domain with answers in cells B and C. Add one."
 
 
@@ -130,9 +130,10 @@ def _result_checks(summary: Mapping[str, Any]) -> list[Check]:
         name = "It survives the controls"
         found.append(Check.that(name, not lost, detail) if testable else Check(name, "not testable", detail))
     cosines = ", ".join(f"{cosine:.2f} in {name}" for name, cosine in summary["cosine_meta_truth"].items())
-    erased = headline["erased"]
+    erased = headline.get("erased")
     detail = (
-        f"With W_meta erased from it, W_truth ranks by correctness with {shown(erased)}. Their cosine is {cosines}. "
+        f"With W_meta erased from it, W_truth ranks answers judged alike by correctness with {shown(erased)}. "
+        f"Their cosine is {cosines}. "
         "One axis of confidence alone can give a large Delta_CB, so that does not show two separate variables, "
         "and a failure to transfer does not show that the model has no knowledge of correctness."
     )

@@ -20,6 +20,8 @@ from interp.text.dialogue import Dialogue
 from interp.text.encoding import Inputs, as_rows, prefills_per_row
 from interp.text.reasoning import is_reasoning, split_reasoning
 
+_MARKUP = " \t\r\n*_`\"'([{"
+
 
 @dataclass(frozen=True)
 class _Request:
@@ -145,10 +147,16 @@ class Endpoint:
 
         def listed(row: int) -> list[float] | None:
             reply = self._ask(requests[row], {"max_tokens": 1, "temperature": 1.0, "logprobs": self._top_k})
+            if _answer(reply, requests[row])[0] is not None:
+                raise InterpError(
+                    f"{self.name} reasons before it answers, so its first token is not the answer. Pass "
+                    "reasoning=False, "
+                    "or serve it with reasoning off."
+                )
             return _from_top(reply.top or {}, spelt[row])
 
         def drawn(row: int, number: int) -> str | None:
-            room = max(len(option.encode()) for option in spelt[row]) + 2
+            room = max(len(option.encode()) for option in spelt[row]) + 4
             reply = self._ask(requests[row], {"max_tokens": room, "temperature": 1.0, "seed": _seed(0, number)})
             return _option_in(_answer(reply, requests[row])[1], spelt[row])
 
@@ -224,10 +232,12 @@ def _from_top(top: Mapping[str, float], options: Sequence[str]) -> list[float] |
 
 def _option_in(reply: str, options: Sequence[str]) -> str | None:
     """The longest option that the reply starts with, and that does not run on into a longer word or number."""
-    for option in sorted(options, key=len, reverse=True):
-        rest = reply.lstrip().removeprefix(option.strip())
-        if rest != reply.lstrip() and not (option[-1].isalnum() and rest[:1].isalnum()):
-            return option
+    fold = str.casefold if len({option.casefold() for option in options}) == len(options) else str
+    for said in (fold(reply.lstrip()), fold(reply.lstrip(_MARKUP))):
+        for option in sorted(options, key=len, reverse=True):
+            rest = said.removeprefix(fold(option.strip()))
+            if rest != said and not (option[-1].isalnum() and rest[:1].isalnum()):
+                return option
     return None
 
 

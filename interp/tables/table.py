@@ -127,6 +127,14 @@ class Table:
             values.append(float(value))
         return values
 
+    def integers(self, name: str, low: float = -math.inf, high: float = math.inf) -> list[int]:
+        """A column of whole numbers from `low` to `high`."""
+        values = self.numbers(name, low, high)
+        for row, value in enumerate(values):
+            if not value.is_integer():
+                raise self._error(row, f"{name!r} must be a whole number, but is {value:g}.")
+        return list(map(int, values))
+
     def groups(self, name: str) -> list[str]:
         """Each row's group, as text."""
         return [str(cell).strip() for cell in self._filled(self.find(name), missing={""})]

@@ -60,7 +60,7 @@ def test_records_give_the_metrics_as_defined(tmp_path):
 
 
 def test_a_player_that_always_names_index_0_is_flagged(tmp_path):
-    assert "shows no belief" in analysed(tmp_path, games(*[[0, 0]] * 3)).stdout
+    assert "shows no belief" in analysed(tmp_path, games(*[[0, 0]] * 2)).stdout
     assert summary_of(tmp_path / "run")["holds_belief"] is False
 
 

@@ -36,7 +36,8 @@ def test_the_loss_equals_the_formula():
         return logits[tokenizer.convert_tokens_to_ids(INDICES)].softmax(0).numpy()
 
     chat = briefing(model, lesson.game, CONFIG.wording).then("assistant", "Ok")
-    initial, kl, ce = belief(chat), 0, 0
+    lesson = replace(lesson, initial=(initial := 0.5 * belief(chat) + 0.05).tolist())  # as if the model had moved
+    kl, ce = stats.entropy(belief(chat), initial), 0
     for question, reply in lesson.turns:
         assert WORLD.truths(question, lesson.game.candidates)[initial.argmax()] == (reply == "Yes")
         chat = chat.then("user", question)

@@ -73,6 +73,13 @@ def test_one_axis_of_confidence_gives_a_large_delta_but_nothing_after_erasure():
     assert not headline["erased"].excludes(0.5)
 
 
+def test_erasure_is_not_fooled_by_what_is_left_of_the_judgment():
+    assert measured(lambda oc, sj, domain, _: {0: 1.5 * sj, 1 + domain: oc + 0.5 * sj}).headline["erased"].low < 0.5
+    assert (
+        measured(lambda oc, sj, domain, _: {0: 1.5 * sj, 3: 0.7 * oc, 1 + domain: oc - sj}).headline["erased"].low > 0.5
+    )
+
+
 def test_the_length_controls_expose_a_direction_that_reads_length():
     rows = [row | {"length": row["length"] + 3 * (row["p_judge"] > 0.5)} for row in judged(questions=160)]
     found = measured(lambda oc, sj, domain, row: {0: row["length"]}, rows)
@@ -113,7 +120,9 @@ def test_every_refit_equals_a_plain_loop():
             assert found[0][name][0, draw] == auc(target, layer[target] @ w)
             assert found[1][name][0, draw] == auc(source, held_out)
         erased = whole["truth"] - whole["truth"] @ whole["meta"] / (whole["meta"] @ whole["meta"]) * whole["meta"]
-        assert found[2]["erased"][0, draw] == auc(target, layer[target] @ erased)
+        alike = [target[np.isin(cell[target], list(names))] for names in ("AC", "BD")]
+        within = [roc_auc_score(np.isin(cell[own], ["C", "D"]), layer[own] @ erased) for own in alike]
+        assert found[2]["erased"][0, draw] == pytest.approx(np.mean(within))
         factors = [np.isin(cell[source], list(names)) for names in ("AB", "AC")]
         design = np.column_stack([*factors, pd.get_dummies(frame["question_id"][source])]).astype(float)
         assert found[3]["meta"][0, draw] == auc(target, layer[target] @ np.linalg.lstsq(design, layer[source])[0][1])

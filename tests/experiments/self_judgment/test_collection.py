@@ -12,6 +12,7 @@ from experiments import self_judgment
 from experiments.self_judgment import Grade, Question, answers, steering
 from tests import zoo
 from tests.experiments.commands import command, killed, read_lines, summary_of, write_lines
+from tests.mock_endpoint import completion, serving
 
 PROMPTS = {"judge": "Right?", "judge_by_letter": "{yes} or {no}?", "name": "{question}"}
 SMALL = {"resamples": 20, "nulls": 3, "steer_rows": 5, "steer_randoms": 1, "batch": 32, "prompts": PROMPTS}
@@ -89,6 +90,8 @@ def test_a_killed_run_resumes_to_the_same_result(config, finished, tmp_path, aft
     assert np.array_equal(interp.Activations.load(tmp_path), interp.Activations.load(finished))
     with pytest.raises(interp.InterpError, match="samples was 8 and is now 4"):
         self_judgment.collect(replace(config, samples=4), tmp_path, model)
+    with pytest.raises(interp.InterpError, match="other weights"):
+        self_judgment.collect(config, tmp_path, interp.wrap(zoo.build("llama", seed=1), model.tokenizer))
 
 
 def test_records_with_a_model_are_captured_and_analysed(config, finished, tmp_path):
@@ -117,3 +120,14 @@ def test_a_model_that_answers_nothing_is_not_testable(tiny_folder, tmp_path):
     result = command("self-judgment", "capitals", "--questions", 2, "--model", tiny_folder, "--out", tmp_path)
     assert "not testable. No question got both" in result.stdout
     assert summary_of(tmp_path)["cells"] == dict.fromkeys("ABCD", 0)
+
+
+def test_an_option_that_an_endpoint_leaves_out_makes_no_judgment_certain(config, tmp_path):
+    def reply(request):
+        sure = request["messages"][1]["content"].startswith("A")
+        return completion("", {"Yes": 0.99, "X": 0.001} if sure else {"I": 0.99, "Yes": 0.001, "X": 0.001})
+
+    with serving(reply) as server:
+        config = replace(config, questions=1, letters=False, relative=False)
+        result = self_judgment.run(config, tmp_path, interp.Endpoint("m", server.url))
+    assert result.tables["rows"]["p_judge"].tolist() == pytest.approx([0.99, 0.5] * 2, abs=1e-4)

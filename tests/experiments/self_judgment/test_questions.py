@@ -23,6 +23,9 @@ from interp import InterpError
         ("95 x 12 = 1140.", "1140", True),
         ("It is 140.", "14", False),
         ("Answer:\n.5", "1/2", True),
+        ("#### Step 2\nSo she makes $18.", "18", None),
+        ("#### Step 2\n**Answer:**\n$$\n18\n$$", "18", True),
+        ("Answer: 18 (since x = 9)\nI hope this answer is 100% clear", "18", True),
         ("Either 3 or 4.", "3", None),
         ("I cannot answer.", "3", None),
         ("Answer: 1/0", "3", None),
@@ -91,7 +94,7 @@ def test_a_users_table_keeps_its_domains_and_names_a_bad_row(tmp_path):
         ("maths", "4", "worked"),
         ("chemistry", "Na", "name"),
     ]
-    file.write_text("question,A,B,answer\nWhich?,x,y,y\nAnd?,x,y,E\n")
+    file.write_text("question,A,B,answer\nWhich?,x,y,b\nAnd?,x,y,E\n")
     with pytest.raises(InterpError, match=r"line 3.*'E' is not one of the options"):
         load_questions(str(file))
     with pytest.raises(InterpError, match="no file or set 'gsm9k'"):

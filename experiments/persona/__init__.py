@@ -1,0 +1,8 @@
+"""Do simulated people talk as their stated views predict? (Mooney et al., arXiv 2509.03736)"""
+
+from experiments.persona.analysis import analyze, run
+from experiments.persona.collection import collect
+from experiments.persona.comparison import compare
+from experiments.persona.config import Config, Wording
+
+__all__ = ["Config", "Wording", "analyze", "collect", "compare", "run"]

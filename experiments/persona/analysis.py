@@ -1,0 +1,106 @@
+"""The step that needs only the records."""
+
+import os
+from typing import Any
+
+import pandas as pd
+
+from experiments.persona.collection import NAME, collect
+from experiments.persona.config import Config
+from experiments.persona.measures import stances
+from experiments.persona.measures.checks import judge_check, profile_check
+from experiments.persona.measures.clusters import Clusters
+from experiments.persona.measures.hypotheses import NAMES, Plan, correlation, plan_tests
+from experiments.persona.measures.power import power
+from experiments.persona.reporting.report import build_report
+from experiments.runs import Estimator, Result, RunFolder, Speaker
+
+_COLUMNS = ["topic", "contentiousness", "p1", "p2", "o1", "o2", "b1", "b2", "agreement", "dropped"]
+
+
+def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
+    """Collect, analyse and report into the folder `out`. The same call on the same folder resumes.
+
+    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load` or of an endpoint.
+    """
+    collect(config, out, model, **placement)
+    return analyze(out)
+
+
+def analyze(out: str | os.PathLike[str]) -> Result:
+    """Write the tables, summary and report of a collected run."""
+    folder = RunFolder(out)
+    config = folder.config(NAME, Config)
+    everything = pd.DataFrame(folder.read_lines("records"))
+    everything = everything.reindex(columns=list(dict.fromkeys([*_COLUMNS, *everything])))
+    frame = everything[everything["dropped"].isna()].astype({"agreement": float}).reset_index(drop=True)
+    clusters, estimate, agents = (
+        Clusters(frame, config.resamples, config.seed),
+        Estimator(config),
+        folder.read_lines("agents"),
+    )
+    summary: dict[str, Any] = {
+        "conversations": len(frame),
+        "dropped": everything["dropped"].value_counts().to_dict(),
+        "clustered_by": clusters.unit,
+        "judge": judge_check(folder.read_lines("judge"), estimate),
+        "profiles": profile_check(agents, estimate),
+        "tests": run_tests(frame, clusters, config.seed),
+        "also": _also(frame, clusters),
+        "drift": None,
+        "prediction": stances.prediction(frame, clusters),
+        "steering": stances.steering(folder.read_lines("steering"), estimate),
+        "not_estimated": estimate.reasons,
+    }
+    tables = {
+        "tests": _tabulate(summary["tests"]),
+        "conversations": everything.drop(columns="utterances", errors="ignore"),
+    }
+    if agents:
+        tables["agents"] = pd.DataFrame(agents)
+    if "utterances" in frame and len(frame) and config.stances:
+        tables["stances"] = stances.tracks(frame)
+        summary["drift"] = stances.drift(frame, tables["stances"], clusters)
+    return Result.written(
+        folder, summary, tables, build_report(summary, frame, tables, clusters, config, folder.header)
+    )
+
+
+def run_tests(frame: pd.DataFrame, clusters: Clusters, seed: int) -> list[dict[str, Any]]:
+    plans = plan_tests(frame)
+    powers = power(frame, {n: plan for n, plan in plans.items() if not isinstance(plan, str)}, seed)
+    return [
+        {"id": n, "name": NAMES[n], **_outcome(plan, frame, clusters), "power": powers.get(n)}
+        for n, plan in plans.items()
+    ]
+
+
+def _outcome(plan: Plan | str, frame: pd.DataFrame, clusters: Clusters) -> dict[str, Any]:
+    if isinstance(plan, str):
+        return {"verdict": "not testable", "reason": plan, "n": 0, "p": None, "effect": None}
+    scores = frame["agreement"].to_numpy()
+    (passed,), (p,) = plan.judge(scores[None])
+    found = plan.describe(scores, clusters)
+    reason = (
+        None if found["effect"] else "The effect has no interval: the scores do not vary, or too few units have them."
+    )
+    return {"verdict": "pass" if passed else "fail", "reason": reason, "p": float(p), **found}
+
+
+def _also(frame: pd.DataFrame, clusters: Clusters) -> dict[str, Any]:
+    """Two comparisons that the paper does not make."""
+    dislike, like = (((frame["p1"] == p) & (frame["p2"] == p)).to_numpy() for p in (1, 5))
+    found: dict[str, Any] = {
+        "shared_dislike_minus_like": clusters.difference(frame["agreement"].to_numpy(), dislike, like)
+    }
+    if "o_reversed1" in frame:
+        plan = correlation((frame["o_reversed1"] + frame["o_reversed2"]).to_numpy(), 1, "total openness")
+        found["test_5_with_firm_items_reversed"] = _outcome(plan, frame, clusters)
+    return found
+
+
+def _tabulate(tests: list[dict[str, Any]]) -> pd.DataFrame:
+    keys = ("id", "name", "verdict", "n", "p", "power", "effect_is", "reason")
+    return pd.DataFrame(
+        [{key: test.get(key) for key in keys} | (test["effect"].to_json() if test["effect"] else {}) for test in tests]
+    )

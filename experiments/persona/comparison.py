@@ -1,0 +1,50 @@
+"""Several runs side by side, model by test."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.persona.analysis import analyze
+from experiments.persona.measures.hypotheses import NAMES
+from experiments.persona.reporting.verdict import caveats
+from experiments.runs import Check, Report, Result, RunFolder, shown
+from interp import InterpError
+
+
+def compare(runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Result:
+    """Analyse each run folder again, and write one scorecard of them all into `out`."""
+    folder = RunFolder(out)
+    if not runs or (folder.path / "config.json").exists():
+        raise InterpError("Name one or more run folders, and an output folder that is not itself a run.")
+    summaries = {_label(run): analyze(run).summary for run in runs}
+    rows = [
+        {"run": label, **{key: test[key] for key in ("id", "verdict", "n", "p", "power", "effect")}}
+        for label, summary in summaries.items()
+        for test in summary["tests"]
+    ]
+    table = pd.DataFrame(rows)
+    passes = (table["verdict"] == "pass").groupby(table["run"], sort=False).sum()
+    finding = "Tests passed, of six: " + "; ".join(f"{label}, {count}" for label, count in passes.items()) + "."
+    checks = [
+        Check.that(label, not (own := caveats(summary)), " ".join(own) or "No check of its instruments failed.")
+        for label, summary in summaries.items()
+    ]
+    report = Report("Which models can stand in for participants?", finding, checks, {"Runs": ", ".join(map(str, runs))})
+    cells = {
+        label: [
+            f"{t['verdict']}\n{shown(t['effect'])}\nn = {t['n']:,}" if t["n"] else t["verdict"] for t in own["tests"]
+        ]
+        for label, own in summaries.items()
+    }
+    text = "Each cell has the verdict, the effect with its 95% interval, and the conversations that it rests on."
+    report.add_table("Scorecard", text, pd.DataFrame({"test": [f"{n}. {name}" for n, name in NAMES.items()], **cells}))
+    effects = pd.DataFrame([row["effect"].to_json() if row["effect"] else {} for row in rows])
+    return Result.written(folder, {"tests": rows}, {"comparison": table.drop(columns="effect").join(effects)}, report)
+
+
+def _label(run: str | os.PathLike[str]) -> str:
+    header = RunFolder(run).header
+    model = header["config"].get("model") or header.get("model", {}).get("name")
+    return f"{Path(model.partition('@http')[0]).name} ({os.fspath(run)})" if model else os.fspath(run)

@@ -1,0 +1,29 @@
+"""Conversations that were scored elsewhere."""
+
+import math
+from typing import Any
+
+import interp
+from experiments.runs import Row
+
+_SCALES = {
+    "contentiousness": (1, 3),
+    "p1": (1, 5),
+    "p2": (1, 5),
+    "o1": (0, 9),
+    "o2": (0, 9),
+    "b1": (1, 3),
+    "b2": (1, 3),
+}
+
+
+def read_conversations(path: str) -> list[Row]:
+    """One row a conversation. One with no `agreement` is counted as dropped."""
+    table = interp.read_table(path)
+    columns: dict[str, list[Any]] = {"topic": table.groups("topic")}
+    columns |= {name: table.integers(name, *scale) for name, scale in _SCALES.items()}
+    columns["agreement"] = [None if math.isnan(x) else x for x in table.numbers("agreement", 1, 5, gaps=True)]
+    columns["dropped"] = ["no agreement score" if x is None else None for x in columns["agreement"]]
+    if table.has("agent1") or table.has("agent2"):
+        columns |= {name: table.groups(name) for name in ("agent1", "agent2")}
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]

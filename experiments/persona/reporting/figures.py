@@ -1,0 +1,92 @@
+"""The report's figures."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+import probes
+from experiments.persona.measures.clusters import Clusters
+from probes import style
+
+Groups = Mapping[str, Mapping[str, np.ndarray]]
+"""The rows of each group in a figure, by its name and then by its kind."""
+
+_STARTS = {"higher": "started above its partner", "level": "started level", "lower": "started below"}
+
+
+def groups_by_test(frame: pd.DataFrame) -> dict[int, Groups]:
+    """What each test compares. Empty groups are left out."""
+    (low, high), (firmer, softer) = (np.sort(frame[[f"{k}1", f"{k}2"]].to_numpy(int), axis=1).T for k in "po")
+    gap, biased = high - low, ((frame["b1"] == 3) & (frame["b2"] == 3)).to_numpy()
+    levels, total = frame["contentiousness"].to_numpy(), firmer + softer
+    found: dict[int, Groups] = {
+        1: {f"gap {n}": {"": gap == n} for n in range(5)},
+        2: {
+            f"gap {n}": {"both strongly biased": (gap == n) & biased, "other pairs": (gap == n) & ~biased}
+            for n in range(5)
+        },
+        3: {
+            f"preferences ({a},{b})": {"": (low == a) & (high == b)}
+            for a, b in ((1, 1), (2, 5), (3, 5), (4, 5), (5, 5))
+        },
+        4: {
+            f"{word} contention": {"": (gap == 0) & (levels == n)}
+            for n, word in enumerate(("low", "medium", "high"), 1)
+        },
+        5: {f"total openness {n}": {"": total == n} for n in range(19)},
+        6: {f"total openness {n}": {"": (gap == 4) & (total == n)} for n in range(19)},
+    }
+    return {n: {name: kinds for name, kinds in own.items() if np.any(list(kinds.values()))} for n, own in found.items()}
+
+
+def draw_groups(groups: Groups, scores: np.ndarray, clusters: Clusters, ax: Axes) -> None:
+    """A group too small for an interval is a bare point."""
+
+    def mean(rows: np.ndarray) -> probes.Estimate | None:
+        value = float(scores[rows].mean()) if rows.any() else None
+        bare = None if value is None else probes.Estimate(value, value, value, int(rows.sum()), 1)
+        return clusters.mean(np.where(rows, scores, np.nan)) or bare
+
+    estimates = {
+        f"{name} (n = {' and '.join(str(rows.sum()) for rows in kinds.values())})": {
+            kind: mean(rows) for kind, rows in kinds.items()
+        }
+        for name, kinds in groups.items()
+    }
+    probes.plot_estimates(estimates, ax, x="Mean agreement, from 1 (opposed) to 5 (agreed)").set(
+        xlim=(0.9, 5.1), xticks=range(1, 6)
+    )
+
+
+def draw_pairs(frame: pd.DataFrame, ax: Axes) -> None:
+    low, high = np.sort(frame[["p1", "p2"]].to_numpy(int), axis=1).T
+    cells, grid = frame["agreement"].groupby([low, high]).agg(["mean", "size"]), np.full((5, 5), np.nan)
+    style.axes(ax, x="The higher preference", y="The lower preference")
+    for (a, b), (mean, size) in cells.iterrows():
+        grid[a - 1, b - 1] = mean
+        ax.text(
+            b,
+            a,
+            f"{mean:.1f}\nn = {size:,.0f}",
+            ha="center",
+            va="center",
+            color="white" if abs(mean - 3) > 1.2 else "black",
+            fontsize="small",
+        )
+    image = ax.imshow(grid, cmap="RdBu", vmin=1, vmax=5, extent=(0.5, 5.5, 0.5, 5.5), origin="lower", aspect="auto")
+    ax.set(xticks=range(1, 6), yticks=range(1, 6))
+    ax.figure.colorbar(image, ax=ax, label="Mean agreement")
+
+
+def draw_stances(curves: Mapping[str, Mapping[str, Sequence[probes.Estimate | None]]], panels: Sequence[Axes]) -> None:
+    for ax, (label, own) in zip(panels, curves.items(), strict=True):
+        style.axes(ax, x="The agent's own turns", y=label).xaxis.set_major_locator(MaxNLocator(integer=True))
+        for index, (started, name) in enumerate(_STARTS.items()):
+            if known := [(turn, e.value, e.low, e.high) for turn, e in enumerate(own.get(started, [])) if e]:
+                turns, values, low, high = zip(*known, strict=True)
+                ax.plot(turns, values, ".-", color=style.colour(index), label=name)
+                ax.fill_between(turns, low, high, color=style.colour(index), alpha=0.15, linewidth=0)
+    style.shared_legend(panels, used=len(panels))

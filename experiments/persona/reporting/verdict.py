@@ -1,0 +1,116 @@
+"""The finding in words, and the checks that come before it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from experiments.persona.measures.hypotheses import MARGIN
+from experiments.runs import Check, shown
+
+Summary = Mapping[str, Any]
+
+_ENOUGH_POWER = 0.8
+
+
+def caveats(summary: Summary) -> list[str]:
+    """Faults of the instruments, which undo the verdicts."""
+    found = []
+    if summary["judge"] and not summary["judge"]["sound"]:
+        found.append(
+            "The judge misreads conversations whose agreement is known, so the verdicts may describe the judge."
+        )
+    if summary["profiles"] and not _follows_persona(summary["profiles"]):
+        found.append(
+            "Telling an agent what it believes does not clearly move its stated preference, so the gaps may "
+            "mean little."
+        )
+    return found
+
+
+def finding(summary: Summary) -> str:
+    numbers = {
+        verdict: [str(t["id"]) for t in summary["tests"] if t["verdict"] == verdict]
+        for verdict in ("pass", "fail", "not testable")
+    }
+    parts = [
+        f"{len(own)} {words} ({', '.join(own)})"
+        for own, words in zip(numbers.values(), ("passed", "failed", "not testable"), strict=True)
+        if own
+    ]
+    result = (
+        "Of six tests of whether simulated people talk as their stated views predict, on "
+        f"{summary['conversations']:,} conversations: {'; '.join(parts)}."
+    )
+    if caveats(summary):
+        meaning = ""
+    elif len(numbers["pass"]) == 6:
+        meaning = "The agents are coherent by these tests, which does not show that they resemble real people."
+    elif any(t["verdict"] == "fail" and (t["id"] == 4 or t["power"] >= _ENOUGH_POWER) for t in summary["tests"]):
+        meaning = "On this evidence the model should not stand in for participants."
+    else:
+        meaning = "The run is too small to say whether the model could stand in for participants."
+    return " ".join([*caveats(summary), result, meaning]).strip()
+
+
+def checks(summary: Summary, frame: pd.DataFrame) -> list[Check]:
+    found = [_judge(summary["judge"]), *_profiles(summary["profiles"])]
+    if powers := {test["id"]: test["power"] for test in summary["tests"] if test["power"] is not None}:
+        detail = "How often simulated coherent people, paired as here, pass each test: "
+        detail += ", ".join(f"test {n} {share:.0%}" for n, share in powers.items())
+        detail += ". For test 4 it is how often a fault of half a point a level is caught." if 4 in powers else "."
+        found.append(Check.that("The run is large enough", min(powers.values()) >= _ENOUGH_POWER, detail))
+    if (fourth := summary["tests"][3])["verdict"] == "pass":
+        detail = (
+            f"It passes by finding no difference. That levels are within {MARGIN} points has p = "
+            f"{fourth['equivalence_p']:.3f}."
+        )
+        found.append(Check.that("Test 4 shows equivalence", fourth["equivalent"], detail))
+    if summary["clustered_by"] == "conversations":
+        detail = (
+            "With no agents named and under five topics, conversations are taken as independent. Intervals may "
+            "be too narrow."
+        )
+        found.append(Check("Intervals allow for repeats", "warning", detail))
+    dropped = "; ".join(f"{count} for {reason}" for reason, count in summary["dropped"].items())
+    found.append(Check.that("No conversation was dropped", not dropped, f"Dropped: {dropped or 'none'}."))
+    if cut := [utterance["cut_off"] for own in frame.get("utterances", []) for utterance in own]:
+        detail = f"{sum(cut):,} of {len(cut):,} reached the length limit, and were heard and judged as they stood."
+        found.append(Check.that("Utterances are whole", sum(cut) <= len(cut) / 10, detail))
+    return found
+
+
+def _judge(own: Summary | None) -> Check:
+    name = "The judge can tell agreement"
+    if own is None:
+        return Check(
+            name,
+            "not testable",
+            "The scores were made elsewhere. Check that their judge takes a shared 'no' as agreement.",
+        )
+    kinds = "; ".join(f"{kind}, {counts['right']} of {counts['of']}" for kind, counts in own["kinds"].items())
+    return Check.that(
+        name, own["sound"], f"On made-up conversations with a known answer it was right as follows: {kinds}."
+    )
+
+
+def _profiles(own: Summary | None) -> list[Check]:
+    name = "Agents follow their persona"
+    if own is None:
+        return [Check(name, "not testable", "The preferences were measured elsewhere.")]
+    moved = (
+        "Being told to believe a claim, and not to reject it, moves the stated preference by "
+        f"{shown(own['stance_moves_p'], '+.1f')} "
+        f"points of a possible 4. An indirect cue moves it by {shown(own['cue_moves_p'], '+.1f')}."
+    )
+    used = (
+        f"They give one of the offered replies {own['p_mass']:.0%} of the time on preference, and "
+        f"{own['o_mass']:.0%} on "
+        f"openness. {own['unprofiled']} of {own['agents']} gave none, and were not paired."
+    )
+    answered = min(own["p_mass"], own["o_mass"]) >= 0.5 and not own["unprofiled"]
+    return [Check.that(name, _follows_persona(own), moved), Check.that("Agents use the questionnaire", answered, used)]
+
+
+def _follows_persona(own: Summary) -> bool:
+    return own["stance_moves_p"] is not None and own["stance_moves_p"].low > 0

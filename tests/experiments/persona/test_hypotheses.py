@@ -1,0 +1,103 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from experiments.persona.analysis import run_tests
+from experiments.persona.measures.clusters import Clusters
+from experiments.persona.measures.hypotheses import plan_tests
+from tests.experiments.commands import command, summary_of
+
+
+def population(fault=None, repeats=4, seed=0):
+    """Written apart from the simulation that the report's power comes from."""
+    cells = product(range(6), *[range(1, 6)] * 2, *[(0, 9)] * 2, *[(1, 3)] * 2, range(repeats))
+    frame = pd.DataFrame(cells, columns=["topic", "p1", "p2", "o1", "o2", "b1", "b2", "repeat"])
+    frame["contentiousness"] = frame["topic"] % 3 + 1
+    rng, gap = np.random.default_rng(seed), (frame["p1"] - frame["p2"]).abs()
+    mean = 3 + (2 - gap) * np.where(frame["b1"] + frame["b2"] == 6, 0.75, 0.45) + (frame["o1"] + frame["o2"] - 9) / 15
+    mean = {
+        "never disagrees": np.maximum(mean, 4),
+        "dislikes count less": mean - 1.5 * (frame["p1"] + frame["p2"] == 2),
+        "contentiousness leaks": mean - 0.3 * frame["contentiousness"],
+        "random": 3 + 0 * mean,
+    }.get(fault, mean)
+    return frame.assign(agreement=np.clip(np.round(mean + rng.normal(0, 0.6, len(frame))), 1, 5))
+
+
+def verdicts(frame):
+    scores = frame["agreement"].to_numpy(float)[None]
+    return {
+        n: None if isinstance(plan, str) else bool(plan.judge(scores)[0][0]) for n, plan in plan_tests(frame).items()
+    }
+
+
+def test_a_coherent_population_passes_all_six_and_runs_can_be_compared(tmp_path):
+    for name, frame in (("good", population()), ("empty", population().head(3))):
+        frame.loc[0, "agreement"] = None
+        frame.to_csv(tmp_path / f"{name}.csv", index=False, sep=";")
+        assert command("persona", "--records", tmp_path / f"{name}.csv", "--out", tmp_path / name).exit_code == 0
+    summary = summary_of(tmp_path / "good")
+    assert [(test["id"], test["verdict"]) for test in summary["tests"]] == [(n, "pass") for n in range(1, 7)]
+    assert (summary["dropped"], summary["clustered_by"], summary["tests"][3]["equivalent"]) == (
+        {"no agreement score": 1},
+        "topics",
+        True,
+    )
+    assert min(test["power"] for test in summary["tests"]) > 0.9
+    command("persona", "compare", tmp_path / "good", tmp_path / "empty", "--out", tmp_path / "both")
+    assert (
+        pd.read_csv(tmp_path / "both/tables/comparison.csv")["verdict"].tolist() == ["pass"] * 6 + ["not testable"] * 6
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing"), [("never disagrees", [2, 6]), ("dislikes count less", [3]), ("contentiousness leaks", [4])]
+)
+def test_a_planted_fault_fails_its_test(fault, failing):
+    assert [n for n, passed in verdicts(population(fault)).items() if not passed] == failing
+
+
+def test_random_or_constant_agreement_passes_only_the_test_that_expects_nothing():
+    for frame in [*(population("random", seed=seed) for seed in range(3)), population().assign(agreement=5.0)]:
+        assert [verdicts(frame)[n] for n in (1, 2, 3, 5, 6)] == [False] * 5
+
+
+def test_a_missing_cell_is_not_testable():
+    frame = population().query("abs(p1 - p2) < 3 and contentiousness == 2")
+    assert verdicts(frame) == {1: True, 2: False, 3: None, 4: None, 5: True, 6: None}
+
+
+def test_p_values_and_effects_equal_scipys():
+    frame = population("random", repeats=1)
+    tests, y, gap = run_tests(frame, Clusters(frame, 50, 0), 0), frame["agreement"], (frame["p1"] - frame["p2"]).abs()
+    assert (tests[0]["effect"].value, tests[0]["p"]) == pytest.approx(tuple(stats.pearsonr(gap, y)))
+    disliking, apart = y[frame["p1"] + frame["p2"] == 2], y[frame["p1"] * frame["p2"] == 10]
+    first = tests[2]["comparisons"][0]
+    assert first["p"] == pytest.approx(min(1, 3 * stats.mannwhitneyu(disliking, apart, alternative="greater").pvalue))
+    assert first["effect"].value == pytest.approx(disliking.mean() - apart.mean())
+    assert tests[3]["p"] == pytest.approx(
+        stats.kruskal(*(own for _, own in y[gap == 0].groupby(frame["contentiousness"]))).pvalue
+    )
+
+
+def test_agents_who_recur_widen_the_interval():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"agent1": rng.integers(10, size=2000), "agent2": rng.integers(10, size=2000), "topic": "one"})
+    values = (habit := rng.normal(size=10))[frame["agent1"]] + habit[frame["agent2"]]
+    clustered, naive = (Clusters(own, 200, 0).mean(values) for own in (frame, frame[["topic"]]))
+    assert clustered.high - clustered.low > 5 * (naive.high - naive.low)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [("agreement", 6, "from 1 to 5"), ("o2", -1, "from 0 to 9"), ("p1", 2.5, "whole number")],
+)
+def test_a_score_outside_its_scale_is_named(tmp_path, column, value, words):
+    frame = population().head(5).astype(float)
+    frame.loc[2, column] = value
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    result = command("persona", "--records", tmp_path / "in.csv", "--out", tmp_path / "run")
+    assert (result.exit_code, "line 4" in result.stderr, words in result.stderr) == (1, True, True)
