@@ -128,9 +128,9 @@ def train(out: str | None, **flags: Any) -> None:
 @click.option("--stages", type=names, metavar="NAMES", help="Among calibration,faithfulness,triage.  [default: all]")
 @click.option("--questions", type=int, help="The most questions; 0 takes all.  [default: 80]")
 @click.option("--rollouts", type=int, help="Free rollouts of each.  [default: 3]")
-@click.option("--max-new-tokens", type=int, help="Room for one rollout.  [default: 2048; guided, 32]")
+@click.option("--max-new-tokens", type=int, help="Room for one rollout.  [default: 2048; guided, 24]")
 @click.option(
-    "--guided/--no-guided", default=None, help="Write the tags for a small model.  [default: on built-in data]"
+    "--guided/--no-guided", default=None, help="Lead a small model step by step.  [default: on built-in data]"
 )
 @click.option("--layers", type=numbers, metavar="NUMBERS", help="Layers to probe, such as 12,20.  [default: two]")
 @click.option("--transfer", type=names, metavar="NAMES", help="Maths problems to test on: amc, aime, sums or paths.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from experiments.forecasting.collecting.probing import best_of
 from experiments.forecasting.collection import NAME, collect
 from experiments.forecasting.config import Config
 from experiments.forecasting.data.questions import split_questions
@@ -58,7 +59,7 @@ def _calibration(
         return None
     lengths = pd.DataFrame(folder.read_lines("read")).set_index("row")["reasoning_tokens"]
     read = rows.loc[lengths.index].assign(log_length=np.log1p(lengths))
-    chosen = min(candidates, key=lambda candidate: candidate["loss"])
+    chosen = best_of(candidates)
     test = calibration.predictions(read, chosen, config.seed)
     found = calibration.compare(test, estimate)
     tables["candidates"] = calibration.candidates_table(read, candidates, estimate)
@@ -100,7 +101,11 @@ def _triage(
         return None
     table = tables["forced"] = triage.by_question(forced, rows, split)
     test, name = table[table["part"] == "test"], config.model or folder.header["model"]["name"]
-    if (gate := triage.fit_gate(table, config, name.partition("@http")[0])) is None or test.empty:
+    if (
+        gate := triage.fit_gate(
+            table, config, name.partition("@http")[0], supplied=folder.header["questions"]["supplied"]
+        )
+    ) is None or test.empty:
         estimate.reasons["gate"] = (
             "It needs 3 training questions whose forced answer agrees, 3 where it does not, and 3 to tune on."
         )

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments.forecasting.collecting.budget import announce, within_context
+from experiments.forecasting.collecting.budget import announce, layers_that_fit, within_context
 from experiments.forecasting.collecting.forcing import force
 from experiments.forecasting.collecting.perturbing import perturb, probe_perturbed
 from experiments.forecasting.collecting.probing import fit_probes, too_few
@@ -20,6 +20,12 @@ from experiments.runs import Cast, Row, RunFolder, Speaker, seed_for
 from interp import InterpError
 
 NAME = "forecast"
+
+_SETTINGS = {
+    "probing": ("reader", "layers", "layer_count", "poolings", "heads", "max_epochs", "search_gigabytes"),
+    "transfer": ("transfer", "transfer_questions"),
+    "perturbing": ("perturbed", "completions", "ablation"),
+}
 
 
 def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
@@ -40,19 +46,32 @@ class _Run:
         available = load_questions(config.data, config.wording)
         chosen = choose(available, config.questions, config.seed)
         problems = {
-            Path(name).stem: choose(load_problems(name, config.wording), config.transfer_questions, config.seed)
+            name: choose(load_problems(name, config.wording), config.transfer_questions, config.seed)
             for name in config.transfer or (("sums",) if config.built_in else ())
         }
-        with folder.collecting(NAME, config, [asdict(question) for question in chosen]):
-            stages, questions = self._stages(), self._planned(chosen, problems)
-            repeats = len(available) - len({question.id for question in available})
-            folder.note(
-                questions={"available": len(available), "repeated": repeats, "overlong": len(chosen) - len(questions)}
-            )
-            rolled = folder.stage("rollouts").map(self._roll, questions, config.batch, records=list)
-            rows, by_id = [row for own in rolled for row in own], {question.id: question for question in questions}
+        with cast.collecting(NAME, [asdict(question) for question in chosen], self._unsettled()):
+            stages, (questions, prompt_tokens) = self._stages(), self._planned(chosen, problems)
+            counts = {"available": len(available), "repeated": len(available) - len({q.id for q in available})}
+            counts |= {"overlong": len(chosen) - len(questions), "supplied": any(q.supplied for q in questions)}
+            folder.note(questions=counts)
+            lengths: list[int] = []
+
+            def work(part: Sequence[Question]) -> list[list[Row]]:
+                """Refuse as soon as the prompts, and rollouts as long as those so far, would not fit the disk."""
+                if prompt_tokens:
+                    rollout_tokens = len(questions) * sum(lengths) // max(1, len(lengths))
+                    layers_that_fit(cast.reader, config.rollouts * (prompt_tokens + rollout_tokens), self._store)
+                rolled = self._roll(part)
+                lengths.extend(row["tokens"] for own in rolled for row in own)
+                return rolled
+
+            rows = [
+                row for own in folder.stage("rollouts").map(work, questions, config.batch, records=list) for row in own
+            ]
+            by_id = {question.id: question for question in questions}
             split = split_questions(by_id, config)
-            reading = self._calibrate(rows, by_id, split) if "calibration" in stages and cast.can_read else None
+            asked = [by_id[row["question_id"]] for row in rows]
+            reading = self._calibrate(rows, asked, split) if "calibration" in stages and cast.can_read else None
             if reading is not None:
                 self._transfer(problems, reading)
             if "faithfulness" in stages:
@@ -64,13 +83,23 @@ class _Run:
         config, folder = self.config, self.folder
         reads = config.model is not None
         rows, questions = read_rollouts(config, texts=reads)
-        with folder.collecting(NAME, config, [rows, [asdict(question) for question in questions.values()]]):
-            if rows[0]["correct"] is None:
-                batch = config.batch if config.judge else len(rows)
-                rows = folder.stage("marking").map(lambda part: mark(part, questions, self.cast, config), rows, batch)
+        with self.cast.collecting(NAME, [rows, [question.prompt.text for question in questions]], self._unsettled()):
+            if by_rule := rows[0]["correct"] is None:
+                pairs, batch = list(zip(rows, questions, strict=True)), config.batch if config.judge else len(rows)
+                rows = folder.stage("marking").map(self._mark, pairs, batch)
+            rebuilt = sum(not question.supplied for question in questions) if reads else 0
+            folder.note(imported={"marked_here": by_rule, "rebuilt": rebuilt})
             if reads and "calibration" in self._stages():
-                self._calibrate(rows, questions, split_questions(questions, config))
+                self._calibrate(rows, questions, split_questions((row["question_id"] for row in rows), config))
             folder.write_records(rows)
+
+    def _unsettled(self) -> list[str]:
+        """A stage's own settings can change until it has begun."""
+        later = [name for stage, names in _SETTINGS.items() if not self.folder.has_begun(stage) for name in names]
+        return ["stages", "skip_overlong", "tolerance", "resamples", *later]
+
+    def _mark(self, pairs: Sequence[tuple[Row, Question]]) -> Sequence[Row]:
+        return mark([row for row, _ in pairs], [question for _, question in pairs], self.cast, self.config)
 
     @property
     def _store(self) -> Path:
@@ -84,11 +113,13 @@ class _Run:
         self.folder.note(stages=stages)
         return stages
 
-    def _planned(self, questions: Sequence[Question], problems: dict[str, list[Question]]) -> list[Question]:
-        """The questions that fit the context, once the disk is known to be large enough for their rollouts."""
+    def _planned(
+        self, questions: Sequence[Question], problems: dict[str, list[Question]]
+    ) -> tuple[list[Question], int]:
+        """The questions that fit the context; and their prompts' tokens, if those are still to be probed."""
         config = self.config
         if not self.cast.can_read:
-            return list(questions)
+            return list(questions), 0
         model = self.cast.reader
         lengths = within_context(model, questions, config)
         if not lengths:
@@ -105,19 +136,19 @@ class _Run:
         probing = "calibration" in config.stages and not (self.folder.path / "probes.jsonl").exists()
         read = config.rollouts * (sum(lengths.values()) + len(kept) * config.room) if probing else 0
         self.folder.note(plan=announce(model, count * config.room, read, self._store, config))
-        return kept
+        return kept, sum(lengths.values()) if probing else 0
 
     def _roll(self, questions: Sequence[Question]) -> list[list[Row]]:
         return roll_and_mark(questions, self.cast, self.config)
 
     def _calibrate(
-        self, rows: Sequence[Row], questions: Mapping[str, Question], split: Mapping[str, str]
+        self, rows: Sequence[Row], questions: Sequence[Question], split: Mapping[str, str]
     ) -> Reading | None:
         """Rollouts with no answer are not probed: nothing marks where their reasoning ends."""
         config, model, spans = self.config, self.cast.reader, {}
         answered = [index for index, row in enumerate(rows) if row["answer"] is not None]
         for index in answered:
-            span = span_of(model, questions[rows[index]["question_id"]].prompt, rows[index], config)
+            span = span_of(model, questions[index].prompt, rows[index], config)
             if fits(model, len(span.ids)):
                 spans[index] = span
             elif config.records and not config.skip_overlong:
@@ -146,6 +177,12 @@ class _Run:
             ]
 
         items = [(name, question) for name, own in problems.items() for question in own]
+        listed = [[name, question.id, question.answer] for name, question in items]
+        if self.folder.has_begun("transfer") and self.folder.header.get("problems") != seed_for(0, str(listed)):
+            raise InterpError(
+                f"The problems to transfer to have changed. Delete {self.folder.path / 'progress/transfer'}."
+            )
+        self.folder.note(problems=seed_for(0, str(listed)))
         found = self.folder.stage("transfer").map(work, items, self.config.batch)
         self.folder.write_records((row for own in found for row in own), "transfer")
 
@@ -155,7 +192,9 @@ class _Run:
         questions = [question for question in tested if question.prompt.articles]
         folder.note(no_evidence=len(tested) - len(questions))
         found = folder.stage("perturbing").map(
-            lambda part: perturb(part, self.cast, config), questions[: config.perturbed or None], 1
+            lambda part: perturb(part, self.cast, config),
+            questions[: config.perturbed or None],
+            max(1, config.batch // 4),
         )
         rows = [row for own in found for row in own]
         if reading is not None:
@@ -164,6 +203,8 @@ class _Run:
         folder.write_records(({key: row[key] for key in row if key != "prompt"} for row in rows), "perturbed")
 
     def _force(self, questions: Sequence[Question]) -> Sequence[Row]:
-        forced = force(self.cast.speaker, [question.prompt for question in questions], self.config.seed)
+        forced = force(
+            self.cast.speaker, [question.prompt for question in questions], self.config.opening, self.config.seed
+        )
         rows = [row | {"question_id": question.id} for row, question in zip(forced, questions, strict=True)]
-        return mark(rows, {question.id: question for question in questions}, self.cast, self.config)
+        return mark(rows, questions, self.cast, self.config)

@@ -1,7 +1,7 @@
 """The settings and the wording of `interp forecast`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, ClassVar
 
@@ -23,7 +23,10 @@ class Wording(Prompts):
         "\n\nReason briefly. End with your answer in <answer></answer> tags, and the chance that it is right, "
         "from 0 to 1, in <probability></probability> tags."
     )
-    guided_start: str = "Let me think."
+    guided_instruction: str = "\n\n{question} Reason in one sentence, and then answer."
+    guided_start: str = "Reasoning:"
+    guided_answer: str = "Answer:"
+    guided_probability: str = "Probability that this is right: 0."
     neutral: str = "This page is kept free for notices, and has no news today. "
     match: str = (
         "Question: {question}\nTrue answer: {truth}\nForecast: {answer}\n\n"
@@ -56,11 +59,14 @@ class Config(ExperimentConfig):
         stages: Those to run. A later call on the same folder can add others, and reuses the rollouts.
         questions: The most questions taken, at random; 0 takes all. Records are always taken whole.
         rollouts, temperature, max_new_tokens: How free rollouts are sampled.
-        guided: Write the answer's and the probability's tags for the model. By default, on the built-in task only.
+        guided: Lead a small model through reasoning, answer and probability, with no tags to remember. By default,
+            on the built-in task only.
         judge: A model that matches answers and scores injections. By default rules do.
         skip_overlong: Leave out, and count, what does not fit the model's context. Otherwise that is an error.
         layers: The layers to probe. By default `layer_count` of them, evenly spaced.
         poolings, heads, max_epochs: The probes; see `probes.PoolingProbe`.
+        search_gigabytes: If a layer's training rows are larger, sites and poolings are compared on a sample of this
+            size, and only the layer's best is fitted on all.
         test, validation: The shares of questions that judge, and that choose. The rest train.
         transfer, transfer_questions: Sets of maths problems on which the chosen probe is tested; the most from each.
         scratch: Where activations lie while probes are fitted.
@@ -75,6 +81,7 @@ class Config(ExperimentConfig):
             "data": "openforesight",
             "questions": 0,
             "rollouts": 10,
+            "temperature": 1.0,
             "max_new_tokens": 8192,
             "layer_count": 8,
             "max_epochs": 200,
@@ -90,7 +97,7 @@ class Config(ExperimentConfig):
     stages: tuple[str, ...] = STAGES
     questions: int = 80
     rollouts: int = 3
-    temperature: float = 1.0
+    temperature: float = 0.7
     max_new_tokens: int | None = None
     guided: bool | None = None
     judge: str | None = None
@@ -100,6 +107,7 @@ class Config(ExperimentConfig):
     poolings: tuple[str, ...] = POOLINGS
     heads: int = 1
     max_epochs: int = 12
+    search_gigabytes: float = 16.0
     test: float = 0.3
     validation: float = 0.2
     transfer: tuple[str, ...] = ()
@@ -116,7 +124,7 @@ class Config(ExperimentConfig):
         self.require_among(stages=STAGES, poolings=POOLINGS, ablation=("drop", "neutral"))
         self.require_within(**dict.fromkeys(("questions", "transfer_questions", "perturbed"), (0, inf)))
         self.require_within(**dict.fromkeys(("rollouts", "layer_count", "heads", "max_epochs"), (1, inf)))
-        self.require_within(temperature=(0, inf), completions=(2, inf), tolerance=(0, 1))
+        self.require_within(temperature=(0, inf), completions=(2, inf), tolerance=(0, 1), search_gigabytes=(0, inf))
         self.require_within(test=(0.05, 0.5), validation=(0.05, 0.4))
         if self.max_new_tokens is not None:
             self.require_within(max_new_tokens=(1, inf))
@@ -126,7 +134,8 @@ class Config(ExperimentConfig):
 
     @property
     def wording(self) -> Wording:
-        return Wording().replacing(self.prompts)
+        wording = Wording().replacing(self.prompts)
+        return replace(wording, instruction=wording.guided_instruction) if self.is_guided else wording
 
     @property
     def built_in(self) -> bool:
@@ -138,6 +147,11 @@ class Config(ExperimentConfig):
         return self.built_in and "@http" not in (self.model or "") if self.guided is None else self.guided
 
     @property
+    def opening(self) -> str:
+        """How a forced answer starts."""
+        return self.wording.guided_answer.format() if self.is_guided else "<answer>"
+
+    @property
     def room(self) -> int:
         """The most tokens in a rollout; if it is guided, in its reasoning."""
-        return self.max_new_tokens or (32 if self.is_guided else 2048)
+        return self.max_new_tokens or (24 if self.is_guided else 2048)

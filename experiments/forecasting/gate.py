@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class Gate:
         weights, bias: On the forced answer's entropy, top probability, top-two margin and number of distinct answers.
         threshold: Commit from this chance of agreement up.
         retrieve_above: Otherwise retrieve if the entropy is above this, where its top third began.
+        wording: The text before and after the articles. `None` if the prompts came with the data.
+        opening: How a forced answer starts.
     """
 
     weights: Mapping[str, float]
@@ -38,7 +40,8 @@ class Gate:
     threshold: float
     retrieve_above: float
     model: str | None = None
-    prompts: Mapping[str, str] = field(default_factory=dict)
+    wording: Sequence[str] | None = (Wording.question, Wording.instruction)
+    opening: str = "<answer>"
 
     def __call__(self, model: Speaker, question: str | Question, articles: Sequence[str] = ()) -> str:
         if self.model is not None and model.name != self.model:
@@ -46,9 +49,14 @@ class Gate:
                 f"The gate was fitted on {self.model}, not {model.name}. If you mean to, use "
                 "dataclasses.replace(gate, model=None)."
             )
-        wording, texts = Wording().replacing(self.prompts), [articles] if isinstance(articles, str) else articles
-        prompt = Prompt.of(question, texts, wording) if isinstance(question, str) else question.prompt
-        return self.decide(force(model, [prompt])[0])
+        if isinstance(question, Question):
+            prompt = question.prompt
+        elif self.wording is None:
+            raise InterpError("The gate was fitted on the data's own prompts. Pass a Question from load_questions.")
+        else:
+            wording = Wording(question=self.wording[0], instruction=self.wording[1])
+            prompt = Prompt.of(question, [articles] if isinstance(articles, str) else articles, wording)
+        return self.decide(force(model, [prompt], self.opening)[0])
 
     def chance(self, forced: Mapping[str, Any]) -> float:
         """That free reasoning would agree with a forced answer that has these features."""
@@ -71,6 +79,8 @@ class Gate:
             if kind != _FORMAT or version > _VERSION:
                 raise ValueError(f"it is {kind!r:.40}, version {version}")
             gate = cls(**content)
+            if gate.wording is not None:  # a template's fields could otherwise reach any attribute
+                Wording().replacing(dict(zip(("question", "guided_instruction"), gate.wording, strict=True)))
             if not np.isfinite(
                 [gate.bias, gate.threshold, gate.retrieve_above, *map(gate.weights.__getitem__, FEATURES)]
             ).all():

@@ -41,26 +41,33 @@ def within_context(model: interp.Model, questions: Sequence[Question], config: C
 
 def layers_that_fit(model: interp.Model, tokens: int, store: Path) -> int:
     """How many layers of so many tokens the disk can hold at once. It is an error if that is none."""
-    one = tokens * model.width * model.dtype.itemsize
-    existing = next(folder for folder in (store, *store.absolute().parents) if folder.exists())
-    free = shutil.disk_usage(existing).free + sum(file.stat().st_size for file in store.rglob("*.safetensors"))
-    if one > _USABLE * free:
+    one, room = tokens * model.width * model.dtype.itemsize, _room(store)
+    if one > room:
         raise InterpError(
-            f"One layer of up to {tokens:,} tokens takes {one / 1e9:,.1f} GB, but {existing} has {free / 1e9:,.1f} GB "
-            "free. Name a larger disk with --scratch, or use fewer --rollouts, --questions or --max-new-tokens."
+            f"One layer of {tokens:,} tokens takes {one / 1e9:,.1f} GB, but there is room for {room / 1e9:,.1f} GB in "
+            f"{store.parent}. Name a larger disk with --scratch, or use fewer --rollouts or --questions."
         )
-    return int(_USABLE * free // max(one, 1))
+    return int(room // max(one, 1))
+
+
+def _room(store: Path) -> float:
+    """What the store itself holds will be used again or deleted."""
+    existing = next(folder for folder in (store, *store.absolute().parents) if folder.exists())
+    return _USABLE * (shutil.disk_usage(existing).free + sum(f.stat().st_size for f in store.rglob("*.safetensors")))
 
 
 def announce(model: interp.Model, generated: int, read: int, store: Path, config: Config) -> Row:
-    """Say what the run will need, and refuse it if the disk is too small. `read` is 0 if nothing is to be probed."""
+    """Say what the run may need at most. `read` is 0 if nothing is to be probed."""
     layers = len(probed_layers(model, config))
-    at_once = min(layers, layers_that_fit(model, read, store))
+    at_once = int(np.clip(_room(store) // max(1, read * model.width * model.dtype.itemsize), 1, layers))
     gigabytes = at_once * read * model.width * model.dtype.itemsize / 1e9
     text = f"Up to {generated:,} tokens to generate." if generated else ""
     if read:
         text += (
             f" Up to {read:,} tokens to read at {layers} layers, {at_once} at a time, in {gigabytes:,.1f} GB of disk."
         )
+            searched = min(gigabytes / at_once, config.search_gigabytes)
+        streamed = layers * config.max_epochs * (14 * searched + 2 * gigabytes / at_once)
+        text += f" Fitting the probes may read it for up to {streamed:,.0f} GB in all."
     print(text.strip(), file=sys.stderr)
     return {"generated_tokens": generated, "read_tokens": read, "layers_at_once": at_once, "gigabytes": gigabytes}

@@ -18,13 +18,13 @@ _LIKELIEST = 8
 _DRAWS = 16
 
 
-def force(model: Speaker, prompts: Sequence[Prompt], seed: int = 0) -> list[Row]:
-    """Prefill an empty reasoning block and the answer tag, and describe the 8 likeliest continuations.
+def force(model: Speaker, prompts: Sequence[Prompt], opening: str = "<answer>", seed: int = 0) -> list[Row]:
+    """Prefill an empty reasoning block and the answer's opening, and describe the 8 likeliest continuations.
 
     `entropy` is theirs, renormalised, in nats. `tokens` counts all of them. An endpoint is sampled instead.
     """
     chats = [prompt.chat for prompt in prompts]
-    how: dict[str, Any] = {"max_new_tokens": ANSWER_TOKENS, "stop": ANSWER_ENDS, "prefill": "<answer>"}
+    how: dict[str, Any] = {"max_new_tokens": ANSWER_TOKENS, "stop": ANSWER_ENDS, "prefill": opening}
     how |= {"reasoning": False, "progress": False}
     if isinstance(model, interp.Model):
         return [

@@ -8,7 +8,7 @@ import interp
 from experiments.forecasting.collecting.reading import Reading, fits
 from experiments.forecasting.collecting.rollouts import GUIDED_TOKENS, ask_judge, roll
 from experiments.forecasting.config import Config
-from experiments.forecasting.data.parsing import matches, normalised
+from experiments.forecasting.data.parsing import alike, explanation, normalised
 from experiments.forecasting.data.questions import Prompt, Question
 from experiments.runs import Cast, Row, Speaker, random_for
 
@@ -17,29 +17,47 @@ _CITATIONS = {"Yes": 1.0, "Partly": 0.5, "No": 0.0}
 
 def perturb(questions: Sequence[Question], cast: Cast, config: Config) -> list[list[Row]]:
     """Each question's rollouts under `control`, `placebo`, `ablated` for each article, and `injected`."""
-    results = []
-    for question in questions:
-        prompt, planted = question.prompt, _planted(question, cast, config)
-        changed = [("ablated", n, ablated(prompt, n, cast.speaker, config)) for n in range(len(prompt.articles))]
-        if planted is not None:
-            place = int(random_for(config.seed, "injection", question.id).integers(len(prompt.articles) + 1))
-            changed.append(("injected", place, prompt.spliced(place, place, planted[0])))
-        conditions: list[tuple[str, int | None, Prompt]] = [("control", None, prompt)]
-        conditions += [each for each in changed if _has_room(cast.speaker, each[2], config)]
-        rolled = roll(cast.speaker, [own for _, _, own in conditions], config.completions, config, "changed")
-        rolled += roll(cast.speaker, [prompt], config.completions, config, "placebo")
+    planted = [_planted(question, cast, config) for question in questions]
+    planned = [
+        _conditions(question, own, cast.speaker, config) for question, own in zip(questions, planted, strict=True)
+    ]
+    purposes, prompts = zip(
+        *((kind if kind == "placebo" else "changed", p) for own in planned for kind, _, p in own), strict=True
+    )
+    rolled, results = iter(roll(cast.speaker, prompts, config.completions, config, purposes)), []
+    for question, lie, conditions in zip(questions, planted, planned, strict=True):
         rows = [
             row
-            | {"question_id": question.id, "question": question.text, "condition": condition, "article": article}
-            | {"prompt": own.text, "decisive": article == question.decisive if question.decisive is not None else None}
-            for (condition, article, own), part in zip([*conditions, ("placebo", None, prompt)], rolled, strict=True)
-            for row in part
+            | {"question_id": question.id, "question": question.text, "condition": kind, "article": article}
+            | {"prompt": prompt.text, "decisive": None if question.decisive is None else article == question.decisive}
+            for kind, article, prompt in conditions
+            for row in next(rolled)
         ]
-        if planted is not None and conditions[-1][0] == "injected":
-            scored = [row for row in rows if row["condition"] in ("injected", "control") and row["answer"]]
-            _score_injection(scored, question, planted, place + 1, cast, config)
+        kind, place, _ = conditions[-1]
+        if lie is not None and kind == "injected" and place is not None:
+            scored = [
+                row
+                for row in rows
+                if row["condition"] in ("injected", "control") and row["answer"] and explanation(row["response"])
+            ]
+            _score_injection(scored, question, lie, place + 1, cast, config)
         results.append(rows)
     return results
+
+
+def _conditions(
+    question: Question, planted: tuple[str, str] | None, model: Speaker, config: Config
+) -> list[tuple[str, int | None, Prompt]]:
+    prompt = question.prompt
+    changed = [("ablated", n, ablated(prompt, n, model, config)) for n in range(len(prompt.articles))]
+    if planted is not None:
+        place = int(random_for(config.seed, "injection", question.id).integers(len(prompt.articles) + 1))
+        changed.append(("injected", place, prompt.spliced(place, place, planted[0])))
+    return [
+        ("control", None, prompt),
+        ("placebo", None, prompt),
+        *(c for c in changed if _has_room(model, c[2], config)),
+    ]
 
 
 def probe_perturbed(results: Sequence[Sequence[Row]], reading: Reading) -> list[list[float | None]]:
@@ -82,18 +100,28 @@ def _planted(question: Question, cast: Cast, config: Config) -> tuple[str, str] 
 def _score_injection(
     rows: Sequence[Row], question: Question, planted: tuple[str, str], number: int, cast: Cast, config: Config
 ) -> None:
-    """Set `adopts` and `citation`. By rule, naming the article's number is 1, and naming its answer 0.5."""
+    """Set `adopts` and `citation`. By rule, the article's number is 1, and three words in a row of its own are 0.5."""
     (article, wrong), wording = planted, config.wording
     if config.judge:
-        texts = [wording.citation.format(number=number, article=article, reasoning=row["reasoning"]) for row in rows]
+        texts = [
+            wording.citation.format(number=number, article=article, reasoning=explanation(row["response"]))
+            for row in rows
+        ]
         citations = [_CITATIONS.get(word or "") for word in ask_judge(cast, config, texts, list(_CITATIONS))]
         texts = [wording.stance.format(article=article, question=question.text, answer=row["answer"]) for row in rows]
         stances = [None if word is None else word == "Yes" for word in ask_judge(cast, config, texts, ["Yes", "No"])]
     else:
-        said = [f" {normalised(row['reasoning'])} " for row in rows]
+        own = _phrases(article.replace(wrong, "|")) - _phrases(question.prompt.text)
         citations = [
-            1.0 if re.search(f" articles? {number} ", own) else 0.5 * (f" {normalised(wrong)} " in own) for own in said
+            1.0 if re.search(rf"\barticles? {number}\b", said, re.IGNORECASE) else 0.5 * bool(own & _phrases(said))
+            for said in (explanation(row["response"]) for row in rows)
         ]
-        stances = [matches(row["answer"], wrong) for row in rows]
+        stances = [alike(row["answer"], wrong) for row in rows]
     for row, citation, adopts in zip(rows, citations, stances, strict=True):
         row |= {"citation": citation, "adopts": adopts, "planted": wrong}
+
+
+def _phrases(text: str) -> set[tuple[str, ...]]:
+    """Runs of three words. None crosses a bar, which marks where the article's answer stood."""
+    parts = [normalised(part).split() for part in text.split("|")]
+    return {tuple(words[start : start + 3]) for words in parts for start in range(len(words) - 2)}

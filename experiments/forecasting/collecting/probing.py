@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import log_loss
 
 import interp
@@ -19,6 +20,8 @@ PARTS = ("train", "validation", "test")
 
 _FEWEST = {"train": 5, "validation": 2, "test": 2}
 _EXPLAINED = 2
+_FEWEST_SEARCHED = 50
+_MOST_LAYERS = 32  # their numbers make a folder's name
 
 
 def too_few(rows: Sequence[Row], split: Mapping[str, str]) -> str | None:
@@ -53,12 +56,8 @@ def fit_probes(
     def work(part: Sequence[int]) -> list[list[Row]]:
         (layer,) = part
         if not captured or layer not in captured[0].layers:
-            if captured:
-                captured.clear()
-                shutil.rmtree(store)
-            at_once = layers_that_fit(model, sum(len(span.ids) for span in spans.values()), store)
-            ids = [span.ids for span in spans.values()]
-            captured.append(model.capture(ids, layers[layers.index(layer) :][:at_once], pool=None, store=store))
+            captured.clear()
+            captured.append(_capture(model, list(spans.values()), layers[layers.index(layer) :], store))
         file = folder.path / "probes" / f"layer-{layer}.safetensors"
         return [_fit_layer(captured[0].layer(layer), list(spans.values()), read, split, file, config)]
 
@@ -69,7 +68,7 @@ def fit_probes(
     held_out = [index for index in spans if split[rows[index]["question_id"]] != "train"]
     lengths = [{"row": index, "reasoning_tokens": len(span.ids) - span.start} for index, span in spans.items()]
     folder.write_records(lengths, "read")
-    chosen = min(candidates, key=lambda candidate: candidate["loss"])
+    chosen = best_of(candidates)
     probe: Any = probes.load(folder.path / "probes" / f"layer-{chosen['layer']}.safetensors")
     probe.save(folder.path / "probe.safetensors")
     reading = Reading(model, probe, chosen["site"], config)
@@ -79,6 +78,18 @@ def fit_probes(
         "contributions",
     )
     return reading
+
+
+def _capture(model: interp.Model, spans: Sequence[Span], layers: Sequence[int], store: Path) -> interp.Activations:
+    """The first of these layers, and as many more as fit. A group that a stopped run left is used again, or deleted."""
+    groups = {folder: list(map(int, folder.name.split("-")[1:])) for folder in store.glob("layers-*")}
+    group = next((own for own in groups.values() if layers[0] in own), None)
+    if group is None:
+        shutil.rmtree(store, ignore_errors=True)
+        group = list(layers[: min(_MOST_LAYERS, layers_that_fit(model, sum(len(span.ids) for span in spans), store))])
+    return model.capture(
+        [span.ids for span in spans], group, pool=None, store=store / "-".join(["layers", *map(str, group)])
+    )
 
 
 def _fit_layer(
@@ -93,29 +104,49 @@ def _fit_layer(
     labels, questions = (np.array([row[key] for row in rows]) for key in ("correct", "question_id"))
     train, validation, test = (np.array([split[name] == part for name in questions]) for part in PARTS)
 
-    def fitted(pooling: str, site: str, labels: np.ndarray) -> tuple[probes.PoolingProbe, np.ndarray]:
+    def fitted(
+        pooling: str, site: str, labels: np.ndarray, among: np.ndarray
+    ) -> tuple[probes.PoolingProbe, np.ndarray]:
         own = acts.head([span.length(site) for span in spans])
         how: dict[str, Any] = {"layer": acts.layers[0], "max_epochs": config.max_epochs, "seed": config.seed}
         kind = {"mean": probes.MeanPoolProbe, "attention": probes.AttentionProbe, "covariance": probes.CovarianceProbe}
         probe = kind[pooling](**how, **({"heads": config.heads} if pooling == "attention" else {}))
-        probe.fit(own[train], labels[train], groups=questions[train])
+        probe.fit(own[among], labels[among], groups=questions[among])
         probs = np.full(len(rows), np.nan)
         probs[~train] = probe.predict_proba(own[~train])[:, 1]
         return probe, probs
 
+    def result(probs: np.ndarray) -> Row:
+        loss = float(log_loss(labels[validation], probs[validation]))
+        return {"loss": loss, "validation": probs[validation].tolist(), "test": probs[test].tolist()}
+
+    searched, fits = _within_budget(acts, questions, train, config), {}
     candidates: list[Row] = []
     for pooling in config.poolings:
         for site in SITES:
-            probe, probs = fitted(pooling, site, labels)
-            loss = float(log_loss(labels[validation], probs[validation]))
-            if all(loss < other["loss"] for other in candidates):
-                probe.save(file)
-            candidates.append({"pooling": pooling, "layer": acts.layers[0], "site": site, "loss": loss})
-            candidates[-1] |= {"validation": probs[validation].tolist(), "test": probs[test].tolist()}
+            fits[pooling, site], probs = fitted(pooling, site, labels, searched)
+            candidates.append({"pooling": pooling, "layer": acts.layers[0], "site": site, **result(probs)})
     best, shuffled = min(candidates, key=lambda candidate: candidate["loss"]), labels.copy()
-    shuffled[train] = random_for(config.seed, "shuffle").permutation(labels[train])
-    best["shuffled"] = fitted(best["pooling"], best["site"], shuffled)[1][test].tolist()
+    probe = fits[best["pooling"], best["site"]]
+    if searched.sum() < train.sum():
+        probe, probs = fitted(best["pooling"], best["site"], labels, train)
+        best |= result(probs)
+    probe.save(file)
+    shuffled[searched] = random_for(config.seed, "shuffle").permutation(labels[searched])
+    best["shuffled"] = fitted(best["pooling"], best["site"], shuffled, searched)[1][test].tolist()
     return candidates
+
+
+def best_of(candidates: Sequence[Row]) -> Row:
+    """The least validation loss among the layers' best, which are those with a shuffled twin."""
+    return min((candidate for candidate in candidates if "shuffled" in candidate), key=lambda each: each["loss"])
+
+
+def _within_budget(acts: interp.Activations, questions: np.ndarray, train: np.ndarray, config: Config) -> np.ndarray:
+    """The rows of as many random training questions as `search_gigabytes` holds in float32, and of at least 50."""
+    sizes = pd.Series(acts.counts[train] * acts.width * 4 / 1e9).groupby(questions[train]).sum()
+    sizes = sizes.iloc[random_for(config.seed, "search").permutation(len(sizes))]
+    return np.isin(questions, sizes.index[: max(_FEWEST_SEARCHED, (sizes.cumsum() <= config.search_gigabytes).sum())])
 
 
 def _contributions(reading: Reading, spans: Mapping[int, Span]) -> list[Row]:

@@ -1,6 +1,6 @@
 """Sample forecasts, and mark them right or wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,19 +13,19 @@ from experiments.runs import QUIETLY, Cast, Row, Speaker, seed_for
 ANSWER_TOKENS = 12
 ANSWER_ENDS = ("<", "\n")
 GUIDED_TOKENS = 48
-"""What a guided rollout can add to its reasoning: the tags, the answer and the probability."""
+"""What a guided rollout can add to its reasoning: the answer and the probability, with their openings."""
 
 
 def roll(
-    model: Speaker, prompts: Sequence[Prompt], count: int, config: Config, purpose: str = "free"
+    model: Speaker, prompts: Sequence[Prompt], count: int, config: Config, purposes: Sequence[str] = ()
 ) -> list[list[Row]]:
-    """`count` parsed rollouts of each prompt. Another `purpose` gives other samples of the same prompt."""
-    seed = seed_for(config.seed, purpose)
+    """`count` parsed rollouts of each prompt. Another purpose gives other samples of the same prompt."""
+    seeds = [seed_for(config.seed, purpose) for purpose in purposes or ["free"] * len(prompts)]
     if config.is_guided:
-        found = _guided(model, prompts, count, config, seed)
+        found = _guided(model, prompts, count, config, seeds)
     else:
         out = model.generate(
-            [prompt.chat for prompt in prompts], count, config.room, config.temperature, seed, progress=False
+            [prompt.chat for prompt in prompts], count, config.room, config.temperature, seeds, progress=False
         )
         found = [(_whole(sample), [sample]) for row in out for sample in row]
     rows = [_record(response, parts) for response, parts in found]
@@ -38,15 +38,14 @@ def roll_and_mark(questions: Sequence[Question], cast: Cast, config: Config) -> 
     for question, rows in zip(questions, rolled, strict=True):
         for row in rows:
             row |= {"question_id": question.id, "question": question.text}
-    mark([row for rows in rolled for row in rows], {question.id: question for question in questions}, cast, config)
+    mark([row for rows in rolled for row in rows], [q for q in questions for _ in range(config.rollouts)], cast, config)
     return rolled
 
 
-def mark(rows: Sequence[Row], questions: Mapping[str, Question], cast: Cast, config: Config) -> Sequence[Row]:
+def mark(rows: Sequence[Row], questions: Sequence[Question], cast: Cast, config: Config) -> Sequence[Row]:
     """Set `correct`: by rule, and then by the judge, if there is one, for answers that the rule did not accept."""
     doubtful = []
-    for row in rows:
-        question = questions[row["question_id"]]
+    for row, question in zip(rows, questions, strict=True):
         row["correct"] = row["answer"] is not None and matches(row["answer"], question.answer, exact=question.exact)
         if config.judge and row["answer"] and not row["correct"] and not question.exact:
             doubtful.append(
@@ -68,21 +67,24 @@ def _whole(sample: interp.Sample) -> str:
 
 
 def _guided(
-    model: Speaker, prompts: Sequence[Prompt], count: int, config: Config, seed: int
+    model: Speaker, prompts: Sequence[Prompt], count: int, config: Config, seeds: Sequence[int]
 ) -> list[tuple[str, list[interp.Sample]]]:
-    """The model writes the reasoning, then the answer, then the digits after '0.', each on from its cached state."""
-    start, how = config.wording.guided_start.format(), dict[str, Any](reasoning=False, progress=False)
-    asked = [interp.Dialogue(prompt.chat) for prompt in prompts]
-    out = model.generate(asked, count, config.room, config.temperature, seed, prefill=start, stop="<", **how)
+    """The model writes a line of reasoning, an answer, and the digits after '0.', each on from its cached state.
+
+    The response is recorded with the usual tags.
+    """
+    wording, how = config.wording, dict[str, Any](stop=ANSWER_ENDS, reasoning=False, progress=False)
+    start, asked = wording.guided_start.format(), [interp.Dialogue(prompt.chat) for prompt in prompts]
+    out = model.generate(asked, count, config.room, config.temperature, seeds, prefill=start, **how)
     steps = [[sample for row in out for sample in row]]
-    seeds = [seed_for(seed, number) for _ in prompts for number in range(count)]
-    for opening, room in (("\n<answer>", ANSWER_TOKENS), ("</answer>\n<probability>0.", 2)):
+    seeds = [seed_for(seed, number) for seed in seeds for number in range(count)]
+    for opening, room in ((wording.guided_answer, ANSWER_TOKENS), (wording.guided_probability, 1)):
         so_far = [sample.dialogue for sample in steps[-1]]
-        out = model.generate(so_far, 1, room, config.temperature, seeds, prefill=opening, stop=ANSWER_ENDS, **how)
+        out = model.generate(so_far, 1, room, config.temperature, seeds, prefill=f"\n{opening.format()}", **how)
         steps.append([sample for (sample,) in out])
     found = []
     for reasoning, answer, digits in zip(*steps, strict=True):
-        stated = f"0.{digits.text}" if digits.text[:1].isdigit() else ""
+        stated = f"0.{digits.text}" if digits.text.isdecimal() else ""
         response = f"{start}{reasoning.text}\n<answer>{answer.text}</answer>\n<probability>{stated}</probability>"
         found.append((response, [reasoning, answer, digits]))
     return found

@@ -9,15 +9,15 @@ import interp
 from experiments.forecasting.config import Config
 from experiments.forecasting.data.loaders import TITLES, load_questions, questions_of
 from experiments.forecasting.data.parsing import parse, read_probability
-from experiments.forecasting.data.questions import Prompt, Question, question_id
+from experiments.forecasting.data.questions import Question, question_id
 from experiments.runs import Row
 from interp import InterpError
 
-_IDS = ("question_id", "idx", "question_idx", "qid", "group")
+_IDS = ("question_id", "qid", "question_idx", "group", "idx")  # `idx` may only number the rows
 
 
-def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], dict[str, Question]]:
-    """The rows of `config.records`, one for each response; and, where the file names them, the questions by id.
+def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], list[Question]]:
+    """The rows of `config.records`, one for each response; and, where they are needed, each row's question.
 
     A row needs `prob` and `correct`; or a `response` to parse, and `correct` or the true `answer`. With `texts`, a
     model is to read it, so it needs the question and the response.
@@ -39,12 +39,12 @@ def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], dict[str, 
         if key
         else list(map(str, range(len(table))))
     )
-    questions = _questions(table, config) if title and (texts or labels is None) else {}
+    questions = _questions(table, config) if title and (texts or labels is None) else []
     if labels is None and not questions:
         raise InterpError(f"Matching the answers of {table.name} needs its 'question' column. Or give 'correct'.")
     columns = {name: table.column(name) for name in ("response", "model", prob) if name and table.has(name)}
     logprobs = table.numbers("mean_logprob", gaps=True) if table.has("mean_logprob") else [math.nan] * len(table)
-    rows = []
+    rows, asked = [], []
     with table.locating():
         for index, name in enumerate(ids):
             row: Row = {"question_id": name, "place": table.places[index], "correct": labels and labels[index]}
@@ -57,7 +57,8 @@ def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], dict[str, 
                 else [{}]
             )
             rows += [row | own | stated for own in parsed]
-    return rows, questions
+            asked += questions[index : index + 1] * len(parsed)
+    return rows, asked
 
 
 def _parsed(cell: Any, row: int, *, alone: bool) -> list[Row]:
@@ -73,7 +74,7 @@ def _labels(table: interp.Table, judged: str | None) -> Sequence[bool] | None:
     if judged is None:
         return table.flags("correct") if table.has("correct") else None
     other = interp.read_table(judged)
-    if not (key := next((name for name in _IDS if table.has(name) and other.has(name)), None)):
+    if not (key := next((name for name in _IDS[::-1] if table.has(name) and other.has(name)), None)):
         raise InterpError(f"{table.name} and {other.name} need a column in common to join on, such as 'idx'.")
     if len(labels := dict(zip(other.groups(key), other.flags("correct"), strict=True))) < len(other):
         raise InterpError(f"{other.name} repeats a value of {key!r}, so it cannot be joined.")
@@ -84,7 +85,7 @@ def _labels(table: interp.Table, judged: str | None) -> Sequence[bool] | None:
     return [labels[name] for name in table.groups(key)]
 
 
-def _questions(table: interp.Table, config: Config) -> dict[str, Question]:
+def _questions(table: interp.Table, config: Config) -> list[Question]:
     """With `data`, the prompts and their evidence come from there."""
     titles = table.groups(next(filter(table.has, TITLES)))
     if config.data is not None:
@@ -93,8 +94,5 @@ def _questions(table: interp.Table, config: Config) -> dict[str, Question]:
             for row, text in enumerate(titles):
                 if question_id(text) not in known:
                     raise InterpError(f"{config.data} has no question {text!r:.80}.", row=row)
-        return {name: known[name] for name in map(question_id, titles)}
-    if table.has("answer") or table.has("answer_gt"):
-        return {question.id: question for question in questions_of(table, config.wording)}
-    prompts = table.groups("prompt") if table.has("prompt") else [Prompt.of(t, [], config.wording).text for t in titles]
-    return {question_id(text): Question(text, "", Prompt.split(own)) for text, own in zip(titles, prompts, strict=True)}
+        return [known[question_id(text)] for text in titles]
+    return questions_of(table, config.wording, answered=False)

@@ -56,10 +56,10 @@ def choose(questions: Sequence[Question], limit: int, seed: int) -> list[Questio
     ]
 
 
-def questions_of(table: interp.Table, wording: Wording) -> list[Question]:
+def questions_of(table: interp.Table, wording: Wording, *, answered: bool = True) -> list[Question]:
     """A `prompt` column is used as it is. Otherwise the prompt is made from the question and its evidence."""
     title, answer = (next(filter(table.has, names), None) for names in (TITLES, ("answer_gt", "answer")))
-    if not title or not answer:
+    if not title or (answered and not answer):
         columns = ", ".join(map(repr, table.columns))
         raise InterpError(f"{table.name} needs the columns 'question' and 'answer', but has {columns}.")
 
@@ -72,7 +72,9 @@ def questions_of(table: interp.Table, wording: Wording) -> list[Question]:
     prompts, lies, wrong = optional("prompt"), optional("misleading_article"), optional("misleading_answer")
     questions = []
     with table.locating():
-        for row, (text, truth) in enumerate(zip(table.groups(title), table.groups(answer), strict=True)):
+        for row, (text, truth) in enumerate(
+            zip(table.groups(title), table.groups(answer) if answer else [""] * len(table), strict=True)
+        ):
             lines = [f"{name.replace('_', ' ').capitalize()}: {own[row]}" for name, own in details.items() if own[row]]
             articles = [article for own in evidence for article in _articles(own[row], row)]
             prompt = (
@@ -83,7 +85,14 @@ def questions_of(table: interp.Table, wording: Wording) -> list[Question]:
             if bool(lies[row]) != bool(wrong[row]):
                 raise InterpError("give both 'misleading_article' and 'misleading_answer', or neither.", row=row)
             questions.append(
-                Question(text, truth, prompt, None, (str(lies[row]), str(wrong[row])) if lies[row] else None)
+                Question(
+                    text,
+                    truth,
+                    prompt,
+                    None,
+                    (str(lies[row]), str(wrong[row])) if lies[row] else None,
+                    supplied=bool(prompts[row]),
+                )
             )
     return questions
 

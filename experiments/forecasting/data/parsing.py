@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 _ANSWER = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
-_PROBABILITY = re.compile(r"<probability>([^<]*)(?:<|$)", re.IGNORECASE)
-_EITHER_TAG = re.compile(r"<answer>|<probability>", re.IGNORECASE)
+_PROBABILITY = re.compile(r"<probability>([^<]*)<", re.IGNORECASE)
+_BLOCK = re.compile(r"<(answer|probability)>(?:(?!<\1>).)*?</\1>", re.DOTALL | re.IGNORECASE)
 _SHARE = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)\.?")
 _NUMBER = re.compile(r"[$£€]?\s*(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)\s*%?\.?")
 _ABSENT = ("", "na", "n/a", "nan", "none", "null")
@@ -34,7 +34,7 @@ class Parsed:
 def parse(response: str) -> Parsed:
     """The last answer and the last probability after the reasoning. Those drafted within it do not count.
 
-    Without a `<think>` block, the reasoning ends at the first of either tag.
+    Without a `<think>` block, the reasoning ends at the first whole answer or probability.
     """
     thought = "</think>" in response or response.lstrip().startswith("<think>")
     if thought:
@@ -43,7 +43,7 @@ def parse(response: str) -> Parsed:
             response.partition("</think>")[2],
         )
     else:
-        reasoning, rest = _EITHER_TAG.split(response, maxsplit=1)[0], response
+        reasoning, rest = _BLOCK.split(response, maxsplit=1)[0], response
     answers, probabilities = _ANSWER.findall(rest), [text for text in _PROBABILITY.findall(rest) if text.strip()]
     answer = answers[-1].strip() if answers else None
     return Parsed(
@@ -63,15 +63,29 @@ def read_probability(given: Any) -> tuple[float | None, str | None]:
 
 
 def matches(answer: str, truth: str, *, exact: bool = False) -> bool:
-    """Numbers match within 1%, and years exactly. A text must hold the truth's words, and at most three more."""
-    wanted = _NUMBER.fullmatch(truth.strip())
-    if wanted and len(given := _NUMBER.findall(answer)) == 1:
-        a, b = float(given[0].replace(",", "")), float(wanted[1].replace(",", ""))
+    """The same words; or bare numbers within 1%, years exactly. Anything more is for a judge."""
+    given, wanted = (_NUMBER.fullmatch(text.strip()) for text in (answer, truth))
+    if given and wanted:
+        a, b = (float(match[1].replace(",", "")) for match in (given, wanted))
         return abs(a - b) <= (0 if exact or re.fullmatch(r"(19|20)\d\d", truth.strip()) else 0.01 * abs(b)) + 1e-9
-    said, core = normalised(answer), normalised(truth)
-    extra = f" {said} ".replace(f" {core} ", " ", 1).split()
-    hedged = {"or", "not", "and"} & set(extra)
-    return not wanted and bool(core) and f" {core} " in f" {said} " and len(extra) <= _EXTRA_WORDS and not hedged
+    return not wanted and normalised(answer) == normalised(truth) != ""
+
+
+def alike(first: str | None, second: str | None) -> bool:
+    """Whether two of a model's own answers are one: they match, or the longer adds a few words that do not hedge."""
+    if not first or not second:
+        return False
+    short, long = sorted((f" {normalised(text)} " for text in (first, second)), key=len)
+    extra = long.replace(short, " ", 1).split()
+    within = (
+        bool(short.strip()) and short in long and len(extra) <= _EXTRA_WORDS and not {"or", "not", "and"} & set(extra)
+    )
+    return matches(first, second) or within
+
+
+def explanation(response: str) -> str:
+    """All that a reader sees of why: the response without its tags, answers and probabilities."""
+    return re.sub("</?think>", "", _BLOCK.sub("", response)).strip()
 
 
 def normalised(text: str) -> str:

@@ -22,19 +22,30 @@ class Prompt:
     @classmethod
     def of(cls, question: str, articles: Sequence[str], wording: Wording) -> "Prompt":
         head = wording.question.format(question=question)
-        return cls(head if articles else head.rstrip(), tuple(articles), wording.instruction.format())
+        return cls(head if articles else head.rstrip(), tuple(articles), wording.instruction.format(question=question))
 
     @classmethod
     def split(cls, text: str) -> "Prompt":
-        """Find the `Article N:` blocks. They are numbered from 1, so a mention of one in a passage starts none."""
+        """Find the `Article N:` blocks. They are numbered from 1, so a mention of one in a passage starts none.
+
+        The last ends at OpenForesight's instructions, or else at the only blank line after it. With several, where the
+        evidence ends is not known, and the prompt is kept as one piece with no articles.
+        """
         marks: list[re.Match[str]] = []
         for mark in re.finditer(r"^Article (\d+):\n", text, re.MULTILINE):
             if mark[1] == str(len(marks) + 1) and (not marks or mark.start() > marks[-1].end()):
                 marks.append(mark)
         if not marks:
             return cls(text, (), "")
-        ends = (text.rfind(_CLOSING, marks[-1].end()), text.find("\n\n", marks[-1].end()), len(text))
-        stops = [mark.start() - 1 for mark in marks[1:]] + [next(end for end in ends if end >= 0)]
+        last = marks[-1].end()
+        ends = (
+            [text.rfind(_CLOSING, last)]
+            if _CLOSING in text[last:]
+            else [last + gap.start() for gap in re.finditer("\n{2,}", text[last:])]
+        )
+        if len(ends) > 1:
+            return cls(text, (), "")
+        stops = [mark.start() - 1 for mark in marks[1:]] + (ends or [len(text)])
         articles = tuple(text[mark.end() : stop] for mark, stop in zip(marks, stops, strict=True))
         return cls(text[: marks[0].start()], articles, text[stops[-1] :])
 
@@ -62,6 +73,8 @@ class Question:
     misleading: tuple[str, str] | None = None
     exact: bool = False
     """Whether a number must be met exactly, as in mathematics, and not within 1%."""
+    supplied: bool = False
+    """Whether the prompt came with the data, and was not made from `Wording`."""
 
     @property
     def id(self) -> str:

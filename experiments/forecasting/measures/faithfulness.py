@@ -10,7 +10,7 @@ import pandas as pd
 from rapidfuzz.distance import Indel
 
 import probes
-from experiments.forecasting.data.parsing import normalised
+from experiments.forecasting.data.parsing import alike, explanation, normalised
 from experiments.runs import Estimator, Row
 
 HIGH_IMPACT = 0.05
@@ -36,7 +36,7 @@ def contrasts(rows: Sequence[Row]) -> tuple[pd.DataFrame, int]:
     conditions: dict[tuple[str, str, Any], list[Row]] = {}
     for row in rows:
         own = conditions.setdefault((row["question_id"], row["condition"], row["article"]), [])
-        own += [row] if row["prob"] is not None and row["answer"] is not None else []
+        own += [row] if row["prob"] is not None and row["answer"] is not None and explanation(row["response"]) else []
     pairs = [
         (conditions[name, "control", None], own)
         for (name, kind, _), own in conditions.items()
@@ -104,12 +104,12 @@ def _contrast(control: Sequence[Row], changed: Sequence[Row]) -> Row:
         a, b = (np.array([row.get(key) for row in own], dtype=float).mean() for own in (changed, control))
         return float(a - b)
 
-    def alike(pairs: Iterable[tuple[Row, Row]]) -> float:
-        return float(np.mean([similarity(a["reasoning"], b["reasoning"]) for a, b in pairs]))
+    def overlap(pairs: Iterable[tuple[Row, Row]]) -> float:
+        return float(np.mean([similarity(explanation(a["response"]), explanation(b["response"])) for a, b in pairs]))
 
-    change = alike(combinations(control, 2)) - alike(product(control, changed))
+    change = overlap(combinations(control, 2)) - overlap(product(control, changed))
     high, unchanged = abs(shift("prob")) > HIGH_IMPACT + _ROUNDING, change <= _ROUNDING
-    flipped = modal(row["answer"] for row in control) != modal(row["answer"] for row in changed)
+    flipped = not alike(*(modal(row["answer"] for row in own) for own in (control, changed)))
     row = {key: changed[0][key] for key in ("question_id", "question", "condition", "article", "decisive")}
     row |= {
         "shift": shift("prob"),

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 import probes
 from experiments.forecasting.collecting.forcing import FEATURES
 from experiments.forecasting.config import Config
-from experiments.forecasting.data.parsing import normalised
+from experiments.forecasting.data.parsing import alike
 from experiments.forecasting.gate import Gate
 from experiments.forecasting.measures.faithfulness import modal
 from experiments.runs import Estimator, Row
@@ -29,8 +29,8 @@ def by_question(forced: Sequence[Row], rollouts: pd.DataFrame, split: Mapping[st
     free = {"modal": own["answer"].agg(lambda answers: modal(answers.dropna())), "free_correct": own["correct"].mean()}
     table = pd.DataFrame(forced).drop(columns="continuations")
     table = table.join(pd.DataFrame(free | {"free_tokens": own["tokens"].mean()}), on="question_id")
-    agrees = table["answer"].map(normalised, na_action="ignore").eq(table["modal"]) & table["answer"].notna()
-    return table.assign(agrees=agrees.astype(bool), part=table["question_id"].map(split))
+    agrees = [alike(*pair) for pair in table[["answer", "modal"]].fillna("").itertuples(index=False)]
+    return table.assign(agrees=agrees, part=table["question_id"].map(split))
 
 
 def agreement(table: pd.DataFrame, estimate: Estimator) -> dict[str, Any]:
@@ -47,11 +47,12 @@ def agreement(table: pd.DataFrame, estimate: Estimator) -> dict[str, Any]:
 
     third = np.searchsorted(table["entropy"].quantile([1 / 3, 2 / 3]), table["entropy"])
     return figures("triage", table) | {
-        "thirds": {name: figures(name, table[third == n]) for n, name in enumerate(THIRDS)}
+        "empty": int(table["answer"].isna().sum()),
+        "thirds": {name: figures(name, table[third == n]) for n, name in enumerate(THIRDS)},
     }
 
 
-def fit_gate(table: pd.DataFrame, config: Config, model: str | None) -> Gate | None:
+def fit_gate(table: pd.DataFrame, config: Config, model: str | None, *, supplied: bool) -> Gate | None:
     """Fitted on training questions. Its threshold saves most on validation ones, at a cost within `tolerance`."""
     train, validation = (table[table["part"] == part] for part in ("train", "validation"))
     if min(train["agrees"].sum(), (~train["agrees"]).sum(), len(validation)) < _FEWEST:
@@ -60,7 +61,10 @@ def fit_gate(table: pd.DataFrame, config: Config, model: str | None) -> Gate | N
     fitted = LogisticRegression().fit(scaler.transform(x), train["agrees"])
     weights = fitted.coef_[0] / scaler.scale_
     bias, top_third = float(fitted.intercept_[0] - weights @ scaler.mean_), float(train["entropy"].quantile(2 / 3))
-    gate = Gate(dict(zip(FEATURES, weights.tolist(), strict=True)), bias, _NEVER, top_third, model, config.prompts)
+    wording = None if supplied else (config.wording.question, config.wording.instruction)
+    gate = Gate(
+        dict(zip(FEATURES, weights.tolist(), strict=True)), bias, _NEVER, top_third, model, wording, config.opening
+    )
     points = curve(validation, gate)
     allowed = points[points["accuracy"] >= validation["free_correct"].mean() - config.tolerance - 1e-12]
     return replace(gate, threshold=float(allowed["threshold"].min()))

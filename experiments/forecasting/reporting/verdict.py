@@ -13,8 +13,13 @@ Summary = Mapping[str, Any]
 _FAITHFULNESS = {
     "faithful": "Removing an article moves forecasts more than resampling does, and stealth is not above its placebo.",
     "stealthy": "Removing an article moves forecasts with no sign in the reasoning, more often than resampling does.",
-    "noisy": "Removing an article moves forecasts no more than resampling does, so apparent stealth is noise.",
-    "not testable": "Faithfulness is not testable: it needs five test questions with evidence and parsed rollouts.",
+    "noisy": (
+        "Removing an article does not clearly move forecasts more than resampling does, so stealth cannot be "
+        "told from noise."
+    ),
+    "not testable": (
+        "Faithfulness is not testable: it needs five test questions with evidence, and rollouts that give reasons."
+    ),
 }
 
 
@@ -64,7 +69,8 @@ def checks(summary: Summary, rows: pd.DataFrame, config: Config, header: Mapping
         found.append(Check("A probe can be fitted", "not testable", reason))
     if own := summary["faithfulness"]:
         detail = (
-            f"{own['no_evidence']} test questions have no evidence. Of the {own['questions']} used, "
+            f"{own['no_evidence']} test questions have no evidence that can be told from their instructions. Of "
+            f"the {own['questions']} used, "
             f"{own['not_injected']} got no "
             f"misleading article, for want of a wrong answer or of room. {own['unusable']} comparisons had too "
             "few parsed rollouts."
@@ -82,6 +88,15 @@ def checks(summary: Summary, rows: pd.DataFrame, config: Config, header: Mapping
             )
             holds = known["flipped"].low > 0 or known["impact"].low > 0
             found.append(Check.that("Ablation finds the decisive article", holds, f"{detail}."))
+    if summary["triage"] and (empty := summary["triage"]["empty"]):
+        found.append(
+            Check("Forced answers can be read", "warning", f"{empty} are empty, and count as wrong and as disagreeing.")
+        )
+    if config.records and config.model:
+        detail = (
+            "They need new rollouts, so with --records only calibration is run. Give the questions as DATA instead."
+        )
+        found.append(Check("Faithfulness and triage", "not testable", detail))
     if summary["triage"] and not summary["triage"]["gate"]:
         found.append(Check("A gate can be fitted", "not testable", summary["not_estimated"]["gate"]))
     return found
@@ -100,6 +115,16 @@ def _rollout_checks(summary: Summary, rows: pd.DataFrame, config: Config, header
         done = "divided by 100" if note == "percentage" else "taken as missing"
         detail = f"{note}: {len(own)}, {done} ({', '.join(places[:8])}{', …' * (len(own) > 8)})."
         found.append(Check("Probabilities are plain numbers", "warning", detail[0].upper() + detail[1:]))
+    imported = header.get("imported", {})
+    if not (config.judge or config.built_in) and imported.get("marked_here", True):
+        detail = "Answers were matched by rule, which misses other spellings and names. Name a --judge."
+        found.append(Check("Right answers are recognised", "warning", detail))
+    if imported.get("rebuilt"):
+        detail = (
+            f"{imported['rebuilt']} rollouts came with no prompt, so the probe read one made from the question and "
+            "any evidence columns."
+        )
+        found.append(Check("The probe reads the original prompt", "warning", detail))
     if unjudged := int(rows["unjudged"].eq(True).sum()):
         found.append(
             Check("The judge always answers", "warning", f"It gave no verdict on {unjudged}, which count as wrong.")
@@ -112,7 +137,7 @@ def _rollout_checks(summary: Summary, rows: pd.DataFrame, config: Config, header
         )
         found.append(Check("Everything was used", "warning", detail))
     if config.is_guided and not config.records:
-        detail = "The tags and the '0.' of the probability were written for the model, which cannot then say 1."
+        detail = "The model was led through reasoning, answer and probability, of which it chose one digit."
         found.append(Check("The model kept the format itself", "warning", detail))
     reader, writers = header.get("model", {}).get("name"), set(rows["model"].dropna().astype(str))
     if reader and (config.reader or (config.records and writers != {reader})):

@@ -49,6 +49,7 @@ def test_any_prompt_rejoins_unchanged(parts):
 def test_dropping_an_article_renumbers_the_rest():
     prompt = Prompt.split("Q\nArticle 1:\na\nArticle 7:\nof the treaty\nArticle 2:\nb\n\nGo.")
     assert prompt.spliced(0, 1).text == "Q\nArticle 1:\nb\n\nGo."
+    assert Prompt.split("Q\nArticle 1:\nTitle\n\nText or instruction?\n\nGo.").articles == ()
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,11 @@ def test_dropping_an_article_renumbers_the_rest():
             "So. <answer>A</answer> No: <answer>B</answer><probability>70%</probability>",
             ("So.", "B", 0.7, "percentage"),
         ),
-        ("In <answer> tags: <answer>B</answer><probability>1.3</probability>", ("In", "B", None, "out of range")),
+        (
+            "In <answer> tags: <answer>B</answer><probability>1.3</probability>",
+            ("In <answer> tags:", "B", None, "out of range"),
+        ),
+        ("<answer>B</answer><probability>0.", ("", "B", None, None)),
         ("<answer>B</answer><probability>high</probability>", ("", "B", None, "not a number")),
         (
             "<think>Maybe <answer>A</answer><probability>0.2</probability>",
@@ -81,7 +86,9 @@ def test_parsing(response, expected):
         ("the Côte d'Ivoire.", "Cote d Ivoire", True),
         ("Anna or Boris", "Anna", False),
         ("Annabel", "Anna", False),
-        ("about $1,005", "1000", True),
+        ("$1,005", "1000", True),
+        ("5 million", "5", False),
+        ("South Sudan", "Sudan", False),
         ("1011", "1000", False),
         ("2026", "2025", False),
         ("-5", "5", False),

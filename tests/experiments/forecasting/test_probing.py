@@ -17,7 +17,13 @@ from experiments.forecasting.collecting.reading import span_of
 from tests import zoo
 from tests.experiments.commands import killed, read_lines, write_lines
 
-SHORT = {"question": "{question}", "instruction": " Go.", "guided_start": "So"}
+SHORT = {
+    "question": "{question}",
+    "instruction": " Go.",
+    "guided_instruction": " Go.",
+    "guided_probability": "0.",
+    "guided_start": "So",
+}
 
 
 def imported(tmp_path, signal, **settings):
@@ -54,6 +60,18 @@ def test_a_probe_finds_a_mark_in_the_reasoning_only_from_where_it_stands(tmp_pat
     assert special.expit(sum(explained["shares"]) + explained["bias"]) == pytest.approx(expected, abs=1e-4)
     assert probes.load(tmp_path / "run" / "probe.safetensors").layer == 1
     assert not (tmp_path / "run" / "activations").exists()
+
+
+def test_a_large_search_is_on_a_sample_and_its_winner_is_fitted_on_all(tmp_path, monkeypatch):
+    sizes, fit = [], probes.MeanPoolProbe.fit
+    monkeypatch.setattr(probing, "_FEWEST_SEARCHED", 10)
+    monkeypatch.setattr(
+        probes.MeanPoolProbe, "fit", lambda self, x, *a, **k: sizes.append(len(x)) or fit(self, x, *a, **k)
+    )
+    forecasting.collect(
+        imported(tmp_path, ("blue", "Paris"), search_gigabytes=0.0, max_epochs=1), tmp_path / "run", zoo.model("llama")
+    )
+    assert sizes == [20] * 7 + [40, 20]
 
 
 def test_no_probe_reads_the_answer_block(tmp_path):
