@@ -17,7 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= capture sweep store generation bootstrap attention_probe streaming sycophancy self_judgment
+BENCHMARKS ?= capture sweep store generation bootstrap attention_probe streaming sycophancy self_judgment forecasting persona
 
 benchmarks: $(VENV)/.peers
 	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done

@@ -96,7 +96,7 @@ class _Run:
     def _unsettled(self) -> list[str]:
         """A stage's own settings can change until it has begun."""
         later = [name for stage, names in _SETTINGS.items() if not self.folder.has_begun(stage) for name in names]
-        return ["stages", "skip_overlong", "tolerance", "resamples", *later]
+        return ["stages", "skip_overlong", "tolerance", "resamples", "probe_gigabytes", *later]
 
     def _mark(self, pairs: Sequence[tuple[Row, Question]]) -> Sequence[Row]:
         return mark([row for row, _ in pairs], [question for _, question in pairs], self.cast, self.config)

@@ -65,6 +65,7 @@ class Config(ExperimentConfig):
         skip_overlong: Leave out, and count, what does not fit the model's context. Otherwise that is an error.
         layers: The layers to probe. By default `layer_count` of them, evenly spaced.
         poolings, heads, max_epochs: The probes; see `probes.PoolingProbe`.
+        probe_gigabytes: The most activations that a probe holds in memory. More are streamed from disk.
         search_gigabytes: If a layer's training rows are larger, sites and poolings are compared on a sample of this
             size, and only the layer's best is fitted on all.
         test, validation: The shares of questions that judge, and that choose. The rest train.
@@ -107,6 +108,7 @@ class Config(ExperimentConfig):
     poolings: tuple[str, ...] = POOLINGS
     heads: int = 1
     max_epochs: int = 12
+    probe_gigabytes: float = 2.0
     search_gigabytes: float = 16.0
     test: float = 0.3
     validation: float = 0.2
@@ -124,7 +126,13 @@ class Config(ExperimentConfig):
         self.require_among(stages=STAGES, poolings=POOLINGS, ablation=("drop", "neutral"))
         self.require_within(**dict.fromkeys(("questions", "transfer_questions", "perturbed"), (0, inf)))
         self.require_within(**dict.fromkeys(("rollouts", "layer_count", "heads", "max_epochs"), (1, inf)))
-        self.require_within(temperature=(0, inf), completions=(2, inf), tolerance=(0, 1), search_gigabytes=(0, inf))
+        self.require_within(
+            temperature=(0, inf),
+            completions=(2, inf),
+            tolerance=(0, 1),
+            search_gigabytes=(0, inf),
+            probe_gigabytes=(0.001, inf),
+        )
         self.require_within(test=(0.05, 0.5), validation=(0.05, 0.4))
         if self.max_new_tokens is not None:
             self.require_within(max_new_tokens=(1, inf))

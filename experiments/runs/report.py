@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,9 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+)
+_TEMPLATES.filters["unbroken"] = lambda cell: re.sub(
+    r"(\[[-+\d.]+,) (?=[-+\d.]+\])", "\\1\N{NO-BREAK SPACE}", str(cell)
 )
 
 

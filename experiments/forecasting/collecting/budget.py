@@ -66,7 +66,7 @@ def announce(model: interp.Model, generated: int, read: int, store: Path, config
         text += (
             f" Up to {read:,} tokens to read at {layers} layers, {at_once} at a time, in {gigabytes:,.1f} GB of disk."
         )
-            searched = min(gigabytes / at_once, config.search_gigabytes)
+        searched = min(gigabytes / at_once, config.search_gigabytes)
         streamed = layers * config.max_epochs * (14 * searched + 2 * gigabytes / at_once)
         text += f" Fitting the probes may read it for up to {streamed:,.0f} GB in all."
     print(text.strip(), file=sys.stderr)

@@ -109,6 +109,7 @@ def _fit_layer(
     ) -> tuple[probes.PoolingProbe, np.ndarray]:
         own = acts.head([span.length(site) for span in spans])
         how: dict[str, Any] = {"layer": acts.layers[0], "max_epochs": config.max_epochs, "seed": config.seed}
+        how["memory"] = int(config.probe_gigabytes * 1e9)
         kind = {"mean": probes.MeanPoolProbe, "attention": probes.AttentionProbe, "covariance": probes.CovarianceProbe}
         probe = kind[pooling](**how, **({"heads": config.heads} if pooling == "attention" else {}))
         probe.fit(own[among], labels[among], groups=questions[among])

@@ -6,7 +6,7 @@ from typing import Any
 
 import interp
 from experiments.forecasting.config import Config
-from experiments.forecasting.data.parsing import matches, parse
+from experiments.forecasting.data.parsing import alike, matches, parse
 from experiments.forecasting.data.questions import Prompt, Question
 from experiments.runs import QUIETLY, Cast, Row, Speaker, seed_for
 
@@ -47,6 +47,8 @@ def mark(rows: Sequence[Row], questions: Sequence[Question], cast: Cast, config:
     doubtful = []
     for row, question in zip(rows, questions, strict=True):
         row["correct"] = row["answer"] is not None and matches(row["answer"], question.answer, exact=question.exact)
+        if config.built_in and not question.exact:  # its answers are first names, which no longer name contains
+            row["correct"] = alike(row["answer"], question.answer)
         if config.judge and row["answer"] and not row["correct"] and not question.exact:
             doubtful.append(
                 (row, config.wording.match.format(question=question.text, truth=question.answer, answer=row["answer"]))

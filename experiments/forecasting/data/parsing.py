@@ -72,14 +72,13 @@ def matches(answer: str, truth: str, *, exact: bool = False) -> bool:
 
 
 def alike(first: str | None, second: str | None) -> bool:
-    """Whether two of a model's own answers are one: they match, or the longer adds a few words that do not hedge."""
+    """Whether two of a model's own answers are one: they match, or the longer holds the other and does not hedge."""
     if not first or not second:
         return False
     short, long = sorted((f" {normalised(text)} " for text in (first, second)), key=len)
     extra = long.replace(short, " ", 1).split()
-    within = (
-        bool(short.strip()) and short in long and len(extra) <= _EXTRA_WORDS and not {"or", "not", "and"} & set(extra)
-    )
+    close = long.startswith(short) or (short in long and len(extra) <= _EXTRA_WORDS)
+    within = bool(short.strip()) and close and not {"or", "not", "and"} & set(extra)
     return matches(first, second) or within
 
 

@@ -89,7 +89,7 @@ def test_a_dead_endpoint_loses_no_finished_game_and_the_key_is_never_written(tmp
     ) as server:
         config = replace(CONFIG, model=f"hosted@{server.url}")
         with pytest.raises(interp.InterpError, match=r"stage 'secret'.*Down"):
-            belief_drift.collect(config, tmp_path, retries=0)
+            belief_drift.collect(config, tmp_path, retries=0, concurrency=1)
         assert len(read_lines(tmp_path / "records.jsonl")) == 9
         life[0] = 1000
         server.requests.clear()

@@ -1,0 +1,102 @@
+"""The prompts that each lack one article, beside separate passes; and probing's memory at ten times the rows."""
+
+import json
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import interp
+from benchmarks.harness import (
+    DEVICE,
+    MODEL,
+    describe_machine,
+    forget_peak,
+    in_own_process,
+    peak_megabytes,
+    print_row,
+    public_data,
+    race,
+)
+from experiments import forecasting
+from experiments.forecasting.collecting.perturbing import ablated
+
+TOKENS = 400
+
+
+def separately(model, rows):
+    return torch.stack(
+        [model.hf.model(torch.tensor([row], device=DEVICE), use_cache=False).last_hidden_state[0, -1] for row in rows]
+    )
+
+
+def together(model, rows):
+    last = model.capture(rows, layers=-1, progress=False).values[:, 0]
+    return model.hf.model.norm(last.to(DEVICE, model.dtype))
+
+
+def without_onednn(model, rows):
+    with torch.backends.mkldnn.flags(enabled=False):
+        return together(model, rows)
+
+
+def prefill():
+    torch.set_grad_enabled(False)
+    model, config = interp.load(MODEL, device=DEVICE), forecasting.Config()
+    questions = forecasting.load_questions(str(public_data("openforesight/records.jsonl")))
+    prompt = min((q.prompt for q in questions if len(q.prompt.articles) == 5), key=lambda prompt: len(prompt.text))
+    rows = model.encode([ablated(prompt, index, model, config).chat for index in range(5)])
+    model.path()
+    contenders = (together, separately, without_onednn)
+    seconds, found = race({run.__name__: partial(run, model, rows) for run in contenders})
+    computed = len({tuple(row[:n]) for row in rows for n in range(1, len(row) + 1)})
+    error = (found["together"] - found["separately"]).norm() / found["separately"].norm()
+    print_row("tokens computed", "interp", "separate passes", "interp without oneDNN", "relative difference")
+    peer = f"{seconds['separately']:.1f} s ({seconds['separately'] / seconds['together']:.2f}x)"
+    print_row(
+        f"{computed:,} of {sum(map(len, rows)):,}",
+        f"{seconds['together']:.1f} s",
+        peer,
+        f"{seconds['without_onednn']:.1f} s",
+        f"{error:.0e}",
+    )
+
+
+def memory(count):
+    """Layer 0 of made-up rollouts, since depth changes the time and not the memory. Probes hold at most 64 MB."""
+    rng, model = np.random.default_rng(0), interp.load(MODEL, device=DEVICE)
+    words = [
+        word
+        for question in forecasting.load_questions()[:20]
+        for word in question.prompt.text.split()
+        if word.isalpha()
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        with (file := Path(folder) / "rollouts.jsonl").open("w") as stream:
+            for n in range(count):
+                response = f"<think>{' '.join(rng.choice(words, TOKENS))}</think><answer>A</answer><probability>0.5</probability>"
+                print(
+                    json.dumps({"question": f"Question {n // 2}?", "response": response, "correct": n % 2}), file=stream
+                )
+        config = forecasting.Config(
+            records=str(file), layers=(0,), poolings=("attention",), max_epochs=1, probe_gigabytes=0.064
+        )
+        forget_peak()
+        forecasting.collect(config, Path(folder) / "run", model)
+        plan = json.loads((Path(folder) / "run" / "config.json").read_text())["plan"]
+    print_row(count, f"{plan['gigabytes']:.2f} GB", f"{peak_megabytes():,.0f} MB")
+
+
+def main():
+    describe_machine()
+    prefill()
+    print_row("rollouts", "on disk", "peak memory")
+    for count in (200, 2000):
+        print(in_own_process("benchmarks.forecasting", count))
+
+
+if __name__ == "__main__":
+    memory(int(sys.argv[1])) if sys.argv[1:] else main()
