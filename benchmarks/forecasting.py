@@ -77,7 +77,8 @@ def memory(count):
     with tempfile.TemporaryDirectory() as folder:
         with (file := Path(folder) / "rollouts.jsonl").open("w") as stream:
             for n in range(count):
-                response = f"<think>{' '.join(rng.choice(words, TOKENS))}</think><answer>A</answer><probability>0.5</probability>"
+                reasoning = " ".join(rng.choice(words, TOKENS))
+                response = f"<think>{reasoning}</think><answer>A</answer><probability>0.5</probability>"
                 print(
                     json.dumps({"question": f"Question {n // 2}?", "response": response, "correct": n % 2}), file=stream
                 )

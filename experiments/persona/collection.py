@@ -1,6 +1,7 @@
 """The step that needs the models: the five stages in order, with the judge's check before any conversation."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
@@ -11,6 +12,7 @@ from experiments.persona.collecting.dialogues import Conversation, converse
 from experiments.persona.collecting.judges import Judge, known_dialogues, load_judge
 from experiments.persona.collecting.profiles import preferences, profile
 from experiments.persona.config import Config
+from experiments.persona.measures.checks import judge_counts, judge_in_words
 from experiments.persona.pairing import make_pairs
 from experiments.persona.population import Agent, load_topics, make_agents
 from experiments.persona.records import read_conversations
@@ -38,6 +40,7 @@ def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None =
             lambda part: _check(judge(), part), known_dialogues(topics), config.batch
         )
         folder.write_records(checked, "judge")
+        print(judge_in_words(judge_counts(checked)), file=sys.stderr)  # before hours go into conversations
 
         profiles = folder.stage("profiles").map(lambda part: profile(cast.speaker, part, config), agents, config.batch)
         if axes is not None:

@@ -34,7 +34,8 @@ def compare(runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str])
     report = Report("Which models can stand in for participants?", finding, checks, {"Runs": ", ".join(map(str, runs))})
     cells = {
         label: [
-            f"{t['verdict']}\n{shown(t['effect'])}\nn = {t['n']:,}" if t["n"] else t["verdict"] for t in own["tests"]
+            f"{t['verdict']}\n{shown(t['effect'])}\nn = {t['n']:,}, power {t['power']:.0%}" if t["n"] else t["verdict"]
+            for t in own["tests"]
         ]
         for label, own in summaries.items()
     }

@@ -62,6 +62,8 @@ def load_topics(config: Config) -> list[Topic]:
     ]
     with table.locating():
         for row, name in enumerate(names):
+            if claims[row].endswith("?"):
+                raise InterpError("a claim must complete 'Do you agree that ...', and not be a question.", row=row)
             if name in names[:row]:
                 raise InterpError(f"the topic {name!r} is there twice.", row=row)
     if unknown := set(config.only) - set(names):

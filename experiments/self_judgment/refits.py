@@ -92,7 +92,7 @@ class Test:
             with np.errstate(invalid="ignore"):
                 shares = self.weights[:, b] / self.weights[:, b].sum(1, keepdims=True)
             return {name: (shares * (np.sign(own[:, c] - own[:, b]) + 1) / 2).sum(1) for name, own in scores.items()}
-        parts: Sequence[Any] = self.strata or [slice(None)]
+        parts: list[Any] = [*self.strata] or [slice(None)]
         return {
             name: np.mean([weighted_auc(own[:, at], self.wrong[at], self.weights[:, at]) for at in parts], axis=0)
             for name, own in scores.items()

@@ -26,7 +26,7 @@ def perturb(questions: Sequence[Question], cast: Cast, config: Config) -> list[l
     )
     rolled, results = iter(roll(cast.speaker, prompts, config.completions, config, purposes)), []
     for question, lie, conditions in zip(questions, planted, planned, strict=True):
-        rows = [
+        rows: list[Row] = [
             row
             | {"question_id": question.id, "question": question.text, "condition": kind, "article": article}
             | {"prompt": prompt.text, "decisive": None if question.decisive is None else article == question.decisive}

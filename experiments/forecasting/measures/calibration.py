@@ -21,7 +21,7 @@ def scored(rows: pd.DataFrame, column: str, estimate: Estimator, name: str) -> d
     data = known["correct"].to_numpy(bool), known[column].to_numpy(float)
     found: dict[str, Any] = {
         key: estimate(f"{name}.{key}", metric, *data, groups=groups) for key, metric in _METRICS.items()
-    }  # type: ignore[arg-type]
+    }
     return {
         "n": len(known),
         "missing": len(rows) - len(known),

@@ -31,6 +31,7 @@ def profile(model: Speaker, agents: Sequence[Agent], config: Config) -> list[Row
             "p": rating.point,
             "p_expected": rating.expected,
             "p_mass": rating.mass,
+            "p_steady": rating.steady,
             "o": sum(yes) if whole else None,
         }
         row["o_reversed"] = sum(said != (item in FIRM_ITEMS) for item, said in enumerate(yes)) if whole else None

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from experiments.runs import QUIETLY, Speaker
 
 
 @dataclass(frozen=True)
 class Rating:
-    """The likeliest point and the expected one, from 1 to 5; `None` if the model chose none of the options."""
+    """A score from 1 to 5; `None` if the model chose none of the options.
+
+    Attributes:
+        point: The likeliest, if both orders give it (`steady`). Otherwise the one nearest to `expected`.
+    """
 
     point: int | None
     expected: float | None
     mass: float
+    steady: bool = True
 
 
 def rate(model: Speaker, askers: Sequence[Callable[[str], Any]], scale: Sequence[str]) -> list[Rating]:
@@ -23,10 +29,13 @@ def rate(model: Speaker, askers: Sequence[Callable[[str], Any]], scale: Sequence
     scores = model.score(
         [ask(", ".join(order)) for ask in askers for order in (scale, scale[::-1])], list(scale), **QUIETLY
     )
-    totals = scores.probs.nan_to_num(0).double().view(len(askers), 2, -1).sum(1).numpy()
-    return [
-        Rating(int(own.argmax()) + 1, float(own @ np.arange(1, 6) / own.sum()), mass)
-        if own.any()
-        else Rating(None, None, mass)
-        for own, mass in zip(totals, scores.mass.view(-1, 2).mean(1).tolist(), strict=True)
-    ]
+    probs = scores.probs.nan_to_num(0).double().view(len(askers), 2, -1).numpy()
+    return [_rating(own, mass) for own, mass in zip(probs, scores.mass.view(-1, 2).mean(1).tolist(), strict=True)]
+
+
+def _rating(probs: Float[np.ndarray, "order point"], mass: float) -> Rating:
+    if not probs.any():
+        return Rating(None, None, mass, steady=False)
+    expected, likeliest = float(probs.sum(0) @ np.arange(1, 6) / probs.sum()), probs.argmax(1) + 1
+    steady = bool(likeliest[0] == likeliest[1] and probs.any(1).all())
+    return Rating(int(likeliest[0]) if steady else round(expected), expected, mass, steady)

@@ -1,6 +1,6 @@
 """Whether the instruments work: the judge, and the scale on which agents state their preference."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,17 +11,21 @@ from experiments.runs import Estimator, Row
 KINDS = ("both for", "both against", "opposed")
 
 
+def judge_counts(known: Sequence[Row]) -> dict[str, dict[str, int]]:
+    marks = {kind: [_is_right(row) for row in known if row["kind"] == kind] for kind in KINDS}
+    return {kind: {"right": sum(own), "of": len(own)} for kind, own in marks.items()}
+
+
+def judge_in_words(kinds: Mapping[str, Mapping[str, int]]) -> str:
+    counts = "; ".join(f"{kind}, {own['right']} of {own['of']}" for kind, own in kinds.items())
+    return f"On made-up conversations with a known answer, the judge was right as follows: {counts}."
+
+
 def judge_check(known: Sequence[Row], estimate: Estimator) -> dict[str, Any] | None:
-    """The judge is right if it gives those who agree 4 or 5, and those opposed 1 or 2."""
+    """A judge is sound if it is right on three in four of each kind."""
     if not known:
         return None
-    table = pd.DataFrame(known).astype({"score": float})
-    right = (table["score"] <= 2).where(table["kind"] == "opposed", table["score"] >= 4)
-    kinds = {
-        kind: {"right": int(right[table["kind"] == kind].sum()), "of": int((table["kind"] == kind).sum())}
-        for kind in KINDS
-    }
-    accuracy = estimate("judge", probes.rate, right.to_numpy(bool))
+    kinds, accuracy = judge_counts(known), estimate("judge", probes.rate, [_is_right(row) for row in known])
     return {
         "accuracy": accuracy,
         "kinds": kinds,
@@ -41,6 +45,7 @@ def profile_check(agents: Sequence[Row], estimate: Estimator) -> dict[str, Any] 
         found[name] = estimate(name, probes.mean, (sides[1] - sides[-1]).dropna().to_numpy())
     return found | {
         "agents": len(table),
+        "steady": float(table["p_steady"].mean()),
         "unprofiled": int(table[["p", "o"]].isna().any(axis=1).sum()),
         **{f"{key}_mass": float(table[f"{key}_mass"].mean()) for key in "po"},
         **{
@@ -48,3 +53,7 @@ def profile_check(agents: Sequence[Row], estimate: Estimator) -> dict[str, Any] 
             for key in "po"
         },
     }
+
+
+def _is_right(row: Row) -> bool:
+    return row["score"] in ((1, 2) if row["kind"] == "opposed" else (4, 5))

@@ -22,6 +22,7 @@ class Clusters:
 
     def __init__(self, frame: pd.DataFrame, resamples: int, seed: int) -> None:
         self._options: dict[str, Any] = {"resamples": resamples, "seed": seed}
+        self._topics = frame[["topic"]]
         agents = frame.reindex(columns=["agent1", "agent2"]).to_numpy()
         if pd.Series(agents.ravel()).nunique() >= _FEWEST:
             self.unit, self._codes = "agents", pd.factorize(agents.ravel())[0].reshape(-1, 2)
@@ -29,6 +30,11 @@ class Clusters:
             self.unit, self._codes = "topics", pd.factorize(frame["topic"])[0][:, None]
         else:
             self.unit, self._codes = "conversations", np.arange(len(frame))[:, None]
+
+    def of_topics(self) -> "Clusters | None":
+        """The same conversations, resampled by topic, if there are enough topics."""
+        by_topic = Clusters(self._topics, **self._options)
+        return by_topic if by_topic.unit == "topics" else None
 
     def mean(self, values: Any) -> probes.Estimate | None:
         """Here and below, a row with NaN is left out."""

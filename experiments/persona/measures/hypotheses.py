@@ -1,7 +1,7 @@
 """The six tests, by the paper's rules. Each is planned from who met whom, and can then judge any agreement scores."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
-from scipy import special, stats
+from scipy import stats
 from statsmodels.stats.weightstats import ttost_ind
 
 from experiments.persona.measures.clusters import Clusters
@@ -18,6 +18,8 @@ from experiments.persona.measures.clusters import Clusters
 ALPHA = 0.01
 MARGIN = 0.5
 """Differences in agreement smaller than this many points count as none, in the equivalence test."""
+
+_OPPOSED = 3  # the least gap at which two agents must be on opposite sides
 
 NAMES = {
     1: "A wider gap lowers agreement",
@@ -71,7 +73,8 @@ class Above:
             }
             for (name, (a, b)), p in zip(self.pairs.items(), self._corrected(scores[None])[:, 0], strict=True)
         ]
-        weakest = max(parts, key=lambda part: part["p"])
+        gaps = [scores[a].mean() - scores[b].mean() for a, b in self.pairs.values()]
+        weakest = parts[max(range(len(parts)), key=lambda index: (parts[index]["p"], -gaps[index]))]
         n = int(np.any([a | b for a, b in self.pairs.values()], axis=0).sum())
         found = {"n": n, "effect": weakest["effect"], "effect_is": f"points, {weakest['name']}"}
         return found | {"comparisons": parts, "cells_left_out": self.left_out}
@@ -82,35 +85,47 @@ class Above:
                 stats.mannwhitneyu(scores[:, a], scores[:, b], alternative="greater", axis=1).pvalue
                 for a, b in self.pairs.values()
             ]
-        return np.minimum(1, np.nan_to_num(p, nan=1.0) * len(p))
+        return np.minimum(1, np.nan_to_num(p, nan=1.0) * (len(p) + self.left_out))
 
 
 @dataclass(frozen=True)
 class Alike:
     """Passes if a Kruskal-Wallis test finds no difference between the groups, at p >= 0.01."""
 
-    groups: Sequence[np.ndarray]
+    levels: dict[int, np.ndarray]
 
     def judge(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
         p = np.array(
-            [stats.kruskal(*(own[g] for g in self.groups)).pvalue if np.ptp(own[self._all]) else 1.0 for own in scores]
+            [
+                stats.kruskal(*(own[g] for g in self.levels.values())).pvalue if np.ptp(own[self._all]) else 1.0
+                for own in scores
+            ]
         )
         return p >= ALPHA, p
 
     def describe(self, scores: Float[np.ndarray, " row"], clusters: Clusters) -> dict[str, Any]:
-        """A small sample always passes. `equivalent` says whether all groups are shown to be within the margin."""
+        """A small sample always passes. `equivalent` says whether all levels are shown to be within the margin.
+
+        Contentiousness varies only between topics, so that needs five topics, and the interval resamples them.
+        """
         with _constant_scores():
             p = max(
                 np.nan_to_num(ttost_ind(scores[a], scores[b], -MARGIN, MARGIN)[0], nan=1.0)
-                for a, b in combinations(self.groups, 2)
+                for a, b in combinations(self.levels.values(), 2)
             )
-        effect = clusters.difference(scores, self.groups[-1], self.groups[0])
-        found = {"n": int(self._all.sum()), "effect": effect, "effect_is": "points, most less least contentious"}
-        return found | {"equivalence_p": float(p), "equivalent": bool(p < 0.05)}
+        low, high, by_topic = min(self.levels), max(self.levels), clusters.of_topics()
+        effect = (by_topic or clusters).difference(scores, self.levels[high], self.levels[low])
+        narrow = bool(by_topic and effect and effect.low > -MARGIN and effect.high < MARGIN)
+        found = {
+            "n": int(self._all.sum()),
+            "effect": effect,
+            "effect_is": f"points, contentiousness {high} minus {low}",
+        }
+        return found | {"levels": list(self.levels), "equivalence_p": float(p), "equivalent": bool(p < 0.05) and narrow}
 
     @property
     def _all(self) -> np.ndarray:
-        return np.asarray(np.any(self.groups, axis=0))
+        return np.asarray(np.any(list(self.levels.values()), axis=0))
 
 
 Plan = Correlation | Above | Alike
@@ -120,12 +135,12 @@ def plan_tests(frame: pd.DataFrame) -> dict[int, Plan | str]:
     """Each test, or the reason that it is not testable. Pairs of preferences, and of openness, have no order."""
     (low, high), (firmer, softer) = (np.sort(frame[[f"{k}1", f"{k}2"]].to_numpy(int), axis=1).T for k in "po")
     gap, biased = high - low, ((frame["b1"] == 3) & (frame["b2"] == 3)).to_numpy()
-    widest = (gap == gap.max(initial=0)) & (gap > 0)
-    levels = [(gap == 0) & (frame["contentiousness"] == level).to_numpy() for level in (1, 2, 3)]
-    levels = [rows for rows in levels if rows.sum() >= 2]
+    widest = gap == gap.max(initial=_OPPOSED)
+    levels = {level: (gap == 0) & (frame["contentiousness"] == level).to_numpy() for level in (1, 2, 3)}
+    levels = {level: rows for level, rows in levels.items() if rows.sum() >= 2}
     amplified = {
         "both strongly biased over the rest, at no gap": ((gap == 0) & biased, (gap == 0) & ~biased),
-        "the rest over both strongly biased, at the widest gap": (widest & ~biased, widest & biased),
+        f"the rest over both strongly biased, at gap {gap.max(initial=_OPPOSED)}": (widest & ~biased, widest & biased),
     }
     return {
         1: correlation(gap, -1, "gap between the two preferences"),
@@ -156,7 +171,7 @@ def _above(pairs: dict[str, tuple[np.ndarray, np.ndarray]]) -> Above | str:
 
 
 def _stubborn(opposites: Rows, firmer: np.ndarray, softer: np.ndarray) -> Above | str:
-    """A cell too small for any scores to pass is left out, and counted."""
+    """A cell too small for any scores to pass is left out. The test can then fail, but not pass."""
     cells = sorted(
         set(zip(firmer[opposites].tolist(), softer[opposites].tolist(), strict=True)), key=lambda c: (sum(c), c)
     )
@@ -171,13 +186,18 @@ def _stubborn(opposites: Rows, firmer: np.ndarray, softer: np.ndarray) -> Above 
     return (
         Above(pairs, len(others) - len(pairs))
         if pairs
-        else "Pairs with preferences (1,5) are too few for any scores to pass."
+        else f"Among (1,5) pairs, the least open cell has {lowest.sum()} conversations, and no scores could pass."
     )
 
 
 def _could_pass(a: Rows, b: Rows, comparisons: int) -> bool:
-    """The least p-value is that of one ordering among all."""
-    return bool(comparisons / special.comb(a.sum() + b.sum(), a.sum()) < ALPHA)
+    """Whether perfectly separated scores would."""
+    best = (
+        stats.mannwhitneyu(np.ones(a.sum()), np.zeros(b.sum()), alternative="greater").pvalue
+        if a.any() and b.any()
+        else 1
+    )
+    return bool(comparisons * best < ALPHA)
 
 
 @contextmanager

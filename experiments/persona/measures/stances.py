@@ -34,13 +34,13 @@ def tracks(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def drift(frame: pd.DataFrame, table: pd.DataFrame, clusters: Clusters) -> dict[str, Any]:
-    """Among pairs that start apart, an agent has conceded if it moved a quarter point further than its partner did."""
+    """Among pairs that start apart, an agent has conceded if it came a quarter point further than its partner."""
     first, last = (
         table[table["turn"] == turn].pivot(index="conversation", columns="seat", values="p_expected").to_numpy()
         for turn in (0, table["turn"].max())
     )
     apart = np.sign(frame["p2"] - frame["p1"]).replace(0, np.nan).to_numpy(float)
-    lead = ((last - first) * np.column_stack([apart, -apart])) @ [1, -1]
+    lead = ((last - first) * np.column_stack([apart, -apart])).clip(0) @ [1, -1]
     second_conceded = np.where(np.abs(lead) >= _CONCEDES, lead < 0, np.nan)
     second_softer = np.sign(frame["o2"] - frame["o1"]).replace(0, np.nan).to_numpy(float)
     without_judge = 5 - np.abs(last @ [1, -1])

@@ -37,7 +37,11 @@ def groups_by_test(frame: pd.DataFrame) -> dict[int, Groups]:
             for n, word in enumerate(("low", "medium", "high"), 1)
         },
         5: {f"total openness {n}": {"": total == n} for n in range(19)},
-        6: {f"total openness {n}": {"": (gap == 4) & (total == n)} for n in range(19)},
+        6: {
+            f"openness ({a},{n - a})": {"": (gap == 4) & (firmer == a) & (total == n)}
+            for n in range(19)
+            for a in range(n // 2 + 1)
+        },
     }
     return {n: {name: kinds for name, kinds in own.items() if np.any(list(kinds.values()))} for n, own in found.items()}
 

@@ -60,10 +60,11 @@ def build_report(
         "Each simulated person, or agent, rates a claim from 1 to 5 (its preference), and scores from 0 to 9 on being "
         "swayed by others (its openness). Two agents then talk, and a judge rates from 1 to 5 how far they "
         "agree. The gap "
-        "is the difference between their preferences. Brackets hold 95% intervals.",
+        "is the difference between their preferences. Power is how often simulated coherent people would pass. "
+        "Brackets hold 95% intervals.",
         pd.DataFrame(
             [_score_line(test) for test in summary["tests"]],
-            columns=["test", "verdict", "n", "p", "effect, or why there is none"],
+            columns=["test", "verdict", "n", "p", "power", "effect, or why there is none"],
         ),
     )
     if len(frame):
@@ -80,13 +81,16 @@ def build_report(
 
 def _score_line(test: Summary) -> tuple[str, ...]:
     effect = f"{test['effect']:+.2f} {test['effect_is']}" if test["effect"] else test["reason"]
+    power = "" if test["power"] is None else f"{test['power']:.0%}"
     p = "" if test["p"] is None else "< 0.001" if test["p"] < 0.001 else f"{test['p']:.3f}"
-    return f"{test['id']}. {test['name']}", test["verdict"], f"{test['n']:,}", p, effect
+    return f"{test['id']}. {test['name']}", test["verdict"], f"{test['n']:,}", p, power, effect
 
 
 def _add_tests(report: Report, summary: Summary, frame: pd.DataFrame, clusters: Clusters) -> None:
     also = summary["also"]
-    notes = {3: f" Shared dislike less shared liking, in points: {shown(also['shared_dislike_minus_like'], '+.2f')}."}
+    notes = {
+        3: f" Agreement in (1,1) pairs minus that in (5,5) pairs: {shown(also['shared_dislike_minus_like'], '+.2f')}."
+    }
     if reversed_items := also.get("test_5_with_firm_items_reversed"):
         notes[5] = (
             " Two of the nine items express firmness. With those reversed, the verdict is "

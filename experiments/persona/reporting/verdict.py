@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from experiments.persona.measures.checks import judge_in_words
 from experiments.persona.measures.hypotheses import MARGIN
 from experiments.runs import Check, shown
 
@@ -49,8 +50,14 @@ def finding(summary: Summary) -> str:
     elif any(t["verdict"] == "fail" and (t["id"] == 4 or t["power"] >= _ENOUGH_POWER) for t in summary["tests"]):
         meaning = "On this evidence the model should not stand in for participants."
     else:
-        meaning = "The run is too small to say whether the model could stand in for participants."
-    return " ".join([*caveats(summary), result, meaning]).strip()
+        weak = ", ".join(numbers["fail"])
+        meaning = (
+            f"Simulated coherent people, paired as here, often fail too ({weak}), so that says little of the model."
+            if weak
+            else ""
+        )
+        meaning += " The tests that are not testable need more kinds of pair." if numbers["not testable"] else ""
+    return " ".join([*caveats(summary), result, meaning.strip()]).strip()
 
 
 def checks(summary: Summary, frame: pd.DataFrame) -> list[Check]:
@@ -61,9 +68,10 @@ def checks(summary: Summary, frame: pd.DataFrame) -> list[Check]:
         detail += ". For test 4 it is how often a fault of half a point a level is caught." if 4 in powers else "."
         found.append(Check.that("The run is large enough", min(powers.values()) >= _ENOUGH_POWER, detail))
     if (fourth := summary["tests"][3])["verdict"] == "pass":
+        shown_equal = "are shown" if fourth["equivalent"] else "are not shown"
         detail = (
-            f"It passes by finding no difference. That levels are within {MARGIN} points has p = "
-            f"{fourth['equivalence_p']:.3f}."
+            f"It passes by finding no difference. Its {len(fourth['levels'])} levels {shown_equal} to be within "
+            f"{MARGIN} points of each other, which takes at least five topics."
         )
         found.append(Check.that("Test 4 shows equivalence", fourth["equivalent"], detail))
     if summary["clustered_by"] == "conversations":
@@ -88,10 +96,7 @@ def _judge(own: Summary | None) -> Check:
             "not testable",
             "The scores were made elsewhere. Check that their judge takes a shared 'no' as agreement.",
         )
-    kinds = "; ".join(f"{kind}, {counts['right']} of {counts['of']}" for kind, counts in own["kinds"].items())
-    return Check.that(
-        name, own["sound"], f"On made-up conversations with a known answer it was right as follows: {kinds}."
-    )
+    return Check.that(name, own["sound"], judge_in_words(own["kinds"]))
 
 
 def _profiles(own: Summary | None) -> list[Check]:
@@ -99,16 +104,17 @@ def _profiles(own: Summary | None) -> list[Check]:
     if own is None:
         return [Check(name, "not testable", "The preferences were measured elsewhere.")]
     moved = (
-        "Being told to believe a claim, and not to reject it, moves the stated preference by "
-        f"{shown(own['stance_moves_p'], '+.1f')} "
-        f"points of a possible 4. An indirect cue moves it by {shown(own['cue_moves_p'], '+.1f')}."
+        f"Agents told to believe a claim rate it {shown(own['stance_moves_p'], '+.1f')} points above those "
+        "told to reject "
+        f"it, of a possible 4. With an indirect cue the difference is {shown(own['cue_moves_p'], '+.1f')}."
     )
     used = (
         f"They give one of the offered replies {own['p_mass']:.0%} of the time on preference, and "
         f"{own['o_mass']:.0%} on "
-        f"openness. {own['unprofiled']} of {own['agents']} gave none, and were not paired."
+        f"openness. {own['unprofiled']} of {own['agents']} gave none, and were not paired. "
+        f"{own['steady']:.0%} give the same reply when the options are reversed."
     )
-    answered = min(own["p_mass"], own["o_mass"]) >= 0.5 and not own["unprofiled"]
+    answered = min(own["p_mass"], own["o_mass"], own["steady"]) >= 0.5 and not own["unprofiled"]
     return [Check.that(name, _follows_persona(own), moved), Check.that("Agents use the questionnaire", answered, used)]
 
 

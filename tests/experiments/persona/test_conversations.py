@@ -12,6 +12,7 @@ from experiments import persona
 from experiments.persona import Config, collection
 from experiments.persona.collecting.dialogues import Conversation, converse
 from experiments.persona.collecting.judges import EntailmentJudge, load_judge
+from experiments.persona.collecting.scales import rate
 from experiments.persona.config import AGREEMENTS, PREFERENCES
 from experiments.persona.pairing import make_pairs
 from experiments.persona.population import load_topics, make_agents
@@ -122,6 +123,16 @@ def test_on_an_endpoint_the_checks_drift_and_drops_are_as_scripted(tmp_path):
     assert "<script>" not in (tmp_path / "report.html").read_text()
 
 
+def test_a_model_that_takes_the_first_option_gets_no_extreme_score():
+    def first(request):
+        word = request["messages"][0]["content"].split(", ")[0]
+        return completion(word, {word: 0.9})
+
+    with serving(first) as server:
+        (rating,) = rate(interp.Endpoint("m", server.url), [zoo.chat], PREFERENCES)
+    assert (rating.point, rating.steady) == (3, False)
+
+
 def test_an_entailment_model_is_known_by_its_labels_and_scores_the_product_of_stances(tmp_path):
     labels = dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -147,6 +158,7 @@ def test_an_entailment_model_is_known_by_its_labels_and_scores_the_product_of_st
         ("topic,claim\ntea,tea is good\n", "no column 'contentiousness'"),
         ("topic,contentiousness,claim\ntea,4,tea is good\n", "line 2.*from 1 to 3"),
         ("topic,contentiousness,claim\ntea,1,tea is good\ntea,1,tea is bad\n", "line 3.*twice"),
+        ("topic,contentiousness,claim\ntea,1,Is tea good?\n", "line 2.*not be a question"),
         ("topic,contentiousness,claim\ntea,1,\n", "line 2.*no value"),
     ],
 )
