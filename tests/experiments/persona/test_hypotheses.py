@@ -70,13 +70,12 @@ def test_a_missing_cell_is_not_testable():
     assert verdicts(frame) == {1: True, 2: None, 3: None, 4: None, 5: True, 6: None}
 
 
-def test_a_small_cell_that_agrees_less_than_the_stubborn_one_fails_test_6():
-    cells = [(0, 2.0)] * 6 + [(9, 4.0)] * 40 + [(n, 1.0) for n in range(1, 9)] * 5
-    frame = pd.DataFrame(cells, columns=["o1", "agreement"]).assign(
-        o2=0, p1=1, p2=5, b1=1, b2=1, contentiousness=1, topic="t"
-    )
-    sixth = run_tests(frame, Clusters(frame, 20, 0), 0)[5]
-    assert (sixth["verdict"], sixth["effect"].value) == ("fail", pytest.approx(-1))
+@pytest.mark.parametrize(("size", "verdict"), [(2, "not testable"), (8, "fail")])
+def test_test_6_never_passes_by_leaving_out_the_cells_that_refute_it(size, verdict):
+    cells = [(0, 2.0)] * 6 + [(9, 4.0)] * 40 + [(n, 1.0) for n in range(1, 9)] * size
+    frame = pd.DataFrame(cells, columns=["o1", "agreement"])
+    frame = frame.assign(o2=0, p1=1, p2=5, b1=1, b2=1, contentiousness=1, topic="t")
+    assert run_tests(frame, Clusters(frame, 20, 0), 0)[5]["verdict"] == verdict
 
 
 def test_p_values_and_effects_equal_scipys():
