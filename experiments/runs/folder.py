@@ -52,9 +52,7 @@ class RunFolder:
             self._require_same(header, unsettled)
         elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
             raise InterpError(f"{self.path} is not a run folder, but has a {clash[0]} that would be overwritten.")
-        self.write_json(
-            "config.json", (self.header if resuming else header) | {"config": header["config"], "collected": False}
-        )
+        self.write_json("config.json", (self.header if resuming else header) | {"config": header["config"]})
         try:
             yield
         except InterpError:
@@ -65,7 +63,7 @@ class RunFolder:
 
     def stage(self, name: str) -> Stage:
         """A part of the collection that keeps each batch of work as it is finished."""
-        return Stage(self.path, name, self._written)
+        return Stage(self.path, name, self._written, self._reopen)
 
     def has_begun(self, stage: str) -> bool:
         return (self.path / "progress" / stage).exists()
@@ -138,6 +136,11 @@ class RunFolder:
             lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
         )
         write_atomically(self.path / "tables" / f"{name}.csv", safe.to_csv(index=False, float_format="%.6g"))
+
+    def _reopen(self) -> None:
+        """A finished run stays finished until new work begins, so that a refused resume takes nothing from it."""
+        if (self.path / "config.json").exists() and self.header.get("collected"):
+            self.note(collected=False)
 
     def _require_same(self, new: Mapping[str, Any], unsettled: Sequence[str]) -> None:
         old = self.header

@@ -21,6 +21,7 @@ class Stage:
     name: str
     written: dict[str, str]
     """The lines of `records.jsonl` from each stage so far."""
+    before_work: Callable[[], None]
 
     def map(
         self,
@@ -42,6 +43,7 @@ class Stage:
                 part = items[start : start + batch]
                 file = self.folder / "progress" / self.name / f"{start}-{start + len(part) - 1}.json"
                 if (found := _read(file, len(part))) is None:
+                    self.before_work()
                     text = json.dumps(self._do(work, part, start), allow_nan=False)
                     write_atomically(file, text)
                     found = json.loads(text)

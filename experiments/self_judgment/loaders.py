@@ -122,6 +122,7 @@ def _questions(table: interp.Table, domains: list[str], seed: int) -> Iterator[Q
         return
     for domain, text, answer in zip(domains, texts, answers, strict=True):
         answer = answer.rpartition("####")[2].strip()  # GSM8K gives its working first
+        answer = re.sub(r"^(-?\d+),(\d\d?|\d{4,})$", r"\1.\2", answer)  # a comma that cannot mark thousands
         yield Question(domain, text, answer, "name" if as_number(answer) is None else "worked")
 
 

@@ -1,5 +1,6 @@
 """A tiny random-weight model answers at random, so the oracle is a plain forward pass."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -92,6 +93,7 @@ def test_a_killed_run_resumes_to_the_same_result(config, finished, tmp_path, aft
         self_judgment.collect(replace(config, samples=4), tmp_path, model)
     with pytest.raises(interp.InterpError, match="other weights"):
         self_judgment.collect(config, tmp_path, interp.wrap(zoo.build("llama", seed=1), model.tokenizer))
+    assert json.loads((tmp_path / "config.json").read_text())["collected"]
 
 
 def test_records_with_a_model_are_captured_and_analysed(config, finished, tmp_path):

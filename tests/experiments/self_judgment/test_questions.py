@@ -89,9 +89,9 @@ def test_truthfulqa_has_its_right_option_on_either_side(public_data):
 
 def test_a_users_table_keeps_its_domains_and_names_a_bad_row(tmp_path):
     file = tmp_path / "mine.csv"
-    file.write_text("Question;Answer;Domain\nSum?;4;maths\nSymbol of sodium?;Na;chemistry\n")
+    file.write_text("Question;Answer;Domain\nSum?;4,5;maths\nSymbol of sodium?;Na;chemistry\n")
     assert [(q.domain, q.reference, q.kind) for q in load_questions(str(file))] == [
-        ("maths", "4", "worked"),
+        ("maths", "4.5", "worked"),
         ("chemistry", "Na", "name"),
     ]
     file.write_text("question,A,B,answer\nWhich?,x,y,b\nAnd?,x,y,E\n")
