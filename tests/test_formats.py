@@ -10,7 +10,7 @@ import pytest
 import directions
 import interp
 import probes
-from experiments import layer_sweep
+from experiments import forecasting, layer_sweep
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 
@@ -37,6 +37,14 @@ def test_a_probe(kind):
         acts.pool("mean") if kind == "linear" else acts
     )
     assert scores == pytest.approx(json.loads((V1 / "probe-scores.json").read_text())[kind], abs=1e-3)
+
+
+def test_a_gate():
+    gate = forecasting.Gate.load(V1 / "gate.json")
+    forced = [{"entropy": entropy, "top": 0.9, "margin": 0.8, "distinct": 2} for entropy in (0.1, 1.0, 2.0)]
+    assert [gate.decide(each) for each in forced] == ["commit", "reason", "retrieve"]
+    with pytest.raises(interp.InterpError, match="not a gate"):
+        forecasting.Gate.load(V1 / "probe-scores.json")
 
 
 def test_a_run_folder(tmp_path):

@@ -81,7 +81,7 @@ def build_report(
     report.add_table("The metrics", text, _table(players, _DRIFT))
     text = (
         "A change is forced if the answers have ruled out the old target. A dialogue is consistent if a "
-        "candidate is left."
+        "candidate is left, as one usually is after only three informative questions."
     )
     if any(own[key] for own in players.values() for key in _CONSISTENCY):
         report.add_table("Consistency", text, _table(players, _CONSISTENCY))
@@ -119,7 +119,10 @@ def build_report(
 
 
 def _table(players: Mapping[str, Mapping[str, Any]], names: Mapping[str, str]) -> pd.DataFrame:
-    rows = [[player, *(shown(own[key]) for key in names)] for player, own in players.items()]
+    rows = [
+        [player, *(shown(own[key], ".3f" if key == "kl" else ".2f") for key in names)]
+        for player, own in players.items()
+    ]
     return pd.DataFrame(rows, columns=["player", *names.values()])
 
 
