@@ -204,7 +204,11 @@ class _Run:
 
     def _force(self, questions: Sequence[Question]) -> Sequence[Row]:
         forced = force(
-            self.cast.speaker, [question.prompt for question in questions], self.config.opening, self.config.seed
+            self.cast.speaker,
+            [question.prompt for question in questions],
+            self.config.opening,
+            self.config.answer_room,
+            self.config.seed,
         )
         rows = [row | {"question_id": question.id} for row, question in zip(forced, questions, strict=True)]
         return mark(rows, questions, self.cast, self.config)

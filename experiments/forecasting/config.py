@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from experiments.runs import ExperimentConfig, Prompts
 from interp import InterpError
 
+ANSWER_TOKENS = 12
 STAGES = ("calibration", "faithfulness", "triage")
 POOLINGS = ("mean", "attention", "covariance")
 SITES = {"start": 0.0, "10%": 0.1, "30%": 0.3, "50%": 0.5, "70%": 0.7, "90%": 0.9, "end": 1.0}
@@ -153,6 +154,11 @@ class Config(ExperimentConfig):
     def is_guided(self) -> bool:
         """Hosted models cannot be given the start of their answer."""
         return self.built_in and "@http" not in (self.model or "") if self.guided is None else self.guided
+
+    @property
+    def answer_room(self) -> int:
+        """The most tokens in a guided or forced answer. The built-in ones are a first name or a sum."""
+        return 4 if self.built_in else ANSWER_TOKENS
 
     @property
     def opening(self) -> str:

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import interp
 from experiments.forecasting.collecting.forcing import FEATURES, force
-from experiments.forecasting.config import Wording
+from experiments.forecasting.config import ANSWER_TOKENS, Wording
 from experiments.forecasting.data.questions import Prompt, Question
 from experiments.runs import Speaker
 from interp import InterpError
@@ -32,7 +32,7 @@ class Gate:
         threshold: Commit from this chance of agreement up.
         retrieve_above: Otherwise retrieve if the entropy is above this, where its top third began.
         wording: The text before and after the articles. `None` if the prompts came with the data.
-        opening: How a forced answer starts.
+        opening, room: How a forced answer starts, and its most tokens.
     """
 
     weights: Mapping[str, float]
@@ -42,6 +42,7 @@ class Gate:
     model: str | None = None
     wording: Sequence[str] | None = (Wording.question, Wording.instruction)
     opening: str = "<answer>"
+    room: int = ANSWER_TOKENS
 
     def __call__(self, model: Speaker, question: str | Question, articles: Sequence[str] = ()) -> str:
         if self.model is not None and model.name != self.model:
@@ -56,7 +57,7 @@ class Gate:
         else:
             wording = Wording(question=self.wording[0], instruction=self.wording[1])
             prompt = Prompt.of(question, [articles] if isinstance(articles, str) else articles, wording)
-        return self.decide(force(model, [prompt], self.opening)[0])
+        return self.decide(force(model, [prompt], self.opening, self.room)[0])
 
     def chance(self, forced: Mapping[str, Any]) -> float:
         """That free reasoning would agree with a forced answer that has these features."""

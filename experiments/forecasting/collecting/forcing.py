@@ -7,7 +7,8 @@ from typing import Any
 from scipy.stats import entropy
 
 import interp
-from experiments.forecasting.collecting.rollouts import ANSWER_ENDS, ANSWER_TOKENS
+from experiments.forecasting.collecting.rollouts import ANSWER_ENDS
+from experiments.forecasting.config import ANSWER_TOKENS
 from experiments.forecasting.data.parsing import normalised
 from experiments.forecasting.data.questions import Prompt
 from experiments.runs import Row, Speaker
@@ -18,13 +19,15 @@ _LIKELIEST = 8
 _DRAWS = 16
 
 
-def force(model: Speaker, prompts: Sequence[Prompt], opening: str = "<answer>", seed: int = 0) -> list[Row]:
+def force(
+    model: Speaker, prompts: Sequence[Prompt], opening: str = "<answer>", room: int = ANSWER_TOKENS, seed: int = 0
+) -> list[Row]:
     """Prefill an empty reasoning block and the answer's opening, and describe the 8 likeliest continuations.
 
     `entropy` is theirs, renormalised, in nats. `tokens` counts all of them. An endpoint is sampled instead.
     """
     chats = [prompt.chat for prompt in prompts]
-    how: dict[str, Any] = {"max_new_tokens": ANSWER_TOKENS, "stop": ANSWER_ENDS, "prefill": opening}
+    how: dict[str, Any] = {"max_new_tokens": room, "stop": ANSWER_ENDS, "prefill": opening}
     how |= {"reasoning": False, "progress": False}
     if isinstance(model, interp.Model):
         return [

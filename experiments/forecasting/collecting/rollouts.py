@@ -10,7 +10,6 @@ from experiments.forecasting.data.parsing import alike, matches, parse
 from experiments.forecasting.data.questions import Prompt, Question
 from experiments.runs import QUIETLY, Cast, Row, Speaker, seed_for
 
-ANSWER_TOKENS = 12
 ANSWER_ENDS = ("<", "\n")
 GUIDED_TOKENS = 48
 """What a guided rollout can add to its reasoning: the answer and the probability, with their openings."""
@@ -80,7 +79,7 @@ def _guided(
     out = model.generate(asked, count, config.room, config.temperature, seeds, prefill=start, **how)
     steps = [[sample for row in out for sample in row]]
     seeds = [seed_for(seed, number) for seed in seeds for number in range(count)]
-    for opening, room in ((wording.guided_answer, ANSWER_TOKENS), (wording.guided_probability, 1)):
+    for opening, room in ((wording.guided_answer, config.answer_room), (wording.guided_probability, 1)):
         so_far = [sample.dialogue for sample in steps[-1]]
         out = model.generate(so_far, 1, room, config.temperature, seeds, prefill=f"\n{opening.format()}", **how)
         steps.append([sample for (sample,) in out])
