@@ -52,7 +52,9 @@ def finding(summary: Summary) -> str:
         parts.append(_FAITHFULNESS[found["verdict"]])
     if found := summary["triage"]:
         parts.append(f"The forced answer matches free reasoning on {shown(found['agreement'])} of questions.")
-        if gate := found["gate"]:
+        if (gate := found["gate"]) and gate["tokens_saved"] and gate["tokens_saved"].value <= 0:
+            parts.append("The gate saves nothing: its forced passes cost more tokens than the reasoning that it skips.")
+        elif gate:
             parts.append(
                 f"The gate saves {shown(gate['tokens_saved'])} of tokens, and changes accuracy by "
                 f"{shown(gate['accuracy_change'], '+.2f')}."

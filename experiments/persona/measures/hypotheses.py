@@ -115,7 +115,7 @@ class Alike:
             )
         low, high, by_topic = min(self.levels), max(self.levels), clusters.of_topics()
         effect = (by_topic or clusters).difference(scores, self.levels[high], self.levels[low])
-        narrow = bool(by_topic and effect and effect.low > -MARGIN and effect.high < MARGIN)
+        narrow = bool(np.ptp(scores) and by_topic and effect and effect.low > -MARGIN and effect.high < MARGIN)
         found = {
             "n": int(self._all.sum()),
             "effect": effect,

@@ -71,7 +71,7 @@ def checks(summary: Summary, frame: pd.DataFrame) -> list[Check]:
         shown_equal = "are shown" if fourth["equivalent"] else "are not shown"
         detail = (
             f"It passes by finding no difference. Its {len(fourth['levels'])} levels {shown_equal} to be within "
-            f"{MARGIN} points of each other, which takes at least five topics."
+            f"{MARGIN} points of each other, which takes five topics, and scores that vary."
         )
         found.append(Check.that("Test 4 shows equivalence", fourth["equivalent"], detail))
     if summary["clustered_by"] == "conversations":
