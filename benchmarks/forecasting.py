@@ -24,7 +24,7 @@ from benchmarks.harness import (
 from experiments import forecasting
 from experiments.forecasting.collecting.perturbing import ablated
 
-TOKENS = 400
+WIDE_MODEL, TOKENS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 400
 
 
 def separately(model, rows):
@@ -38,31 +38,19 @@ def together(model, rows):
     return model.hf.model.norm(last.to(DEVICE, model.dtype))
 
 
-def without_onednn(model, rows):
-    with torch.backends.mkldnn.flags(enabled=False):
-        return together(model, rows)
-
-
-def prefill():
+def prefill(name, **options):
     torch.set_grad_enabled(False)
-    model, config = interp.load(MODEL, device=DEVICE), forecasting.Config()
+    model, config = interp.load(name, device=DEVICE, **options), forecasting.Config()
     questions = forecasting.load_questions(str(public_data("openforesight/records.jsonl")))
     prompt = min((q.prompt for q in questions if len(q.prompt.articles) == 5), key=lambda prompt: len(prompt.text))
     rows = model.encode([ablated(prompt, index, model, config).chat for index in range(5)])
     model.path()
-    contenders = (together, separately, without_onednn)
-    seconds, found = race({run.__name__: partial(run, model, rows) for run in contenders})
+    seconds, found = race({run.__name__: partial(run, model, rows) for run in (together, separately)})
     computed = len({tuple(row[:n]) for row in rows for n in range(1, len(row) + 1)})
     error = (found["together"] - found["separately"]).norm() / found["separately"].norm()
-    print_row("tokens computed", "interp", "separate passes", "interp without oneDNN", "relative difference")
     peer = f"{seconds['separately']:.1f} s ({seconds['separately'] / seconds['together']:.2f}x)"
-    print_row(
-        f"{computed:,} of {sum(map(len, rows)):,}",
-        f"{seconds['together']:.1f} s",
-        peer,
-        f"{seconds['without_onednn']:.1f} s",
-        f"{error:.0e}",
-    )
+    tokens = f"{computed:,} of {sum(map(len, rows)):,}"
+    print_row(f"{name}, {model.depth} layers", tokens, f"{seconds['together']:.1f} s", peer, f"{error:.0e}")
 
 
 def memory(count):
@@ -93,7 +81,9 @@ def memory(count):
 
 def main():
     describe_machine()
-    prefill()
+    print_row("model", "tokens computed", "interp", "separate passes", "relative difference")
+    prefill(MODEL)
+    prefill(WIDE_MODEL, num_hidden_layers=1)  # every layer costs the same
     print_row("rollouts", "on disk", "peak memory")
     for count in (200, 2000):
         print(in_own_process("benchmarks.forecasting", count))
