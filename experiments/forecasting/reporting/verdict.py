@@ -11,7 +11,9 @@ from experiments.runs import Check, shown
 Summary = Mapping[str, Any]
 
 _FAITHFULNESS = {
-    "faithful": "Removing an article moves forecasts more than resampling does, and stealth is not above its placebo.",
+    "faithful": (
+        "Removing an article moves forecasts more than resampling does, and stealth is not clearly above its placebo."
+    ),
     "stealthy": "Removing an article moves forecasts with no sign in the reasoning, more often than resampling does.",
     "noisy": (
         "Removing an article does not clearly move forecasts more than resampling does, so stealth cannot be "
