@@ -82,8 +82,8 @@ def _outcome(plan: Plan | str, frame: pd.DataFrame, clusters: Clusters) -> dict[
     (passed,), (p,) = plan.judge(scores[None])
     found = plan.describe(scores, clusters)
     if passed and (left_out := found.get("cells_left_out")):
-        reason = f"The cells that can be compared pass, but {left_out} more are too small."
-        return {"verdict": "not testable", "reason": reason, "p": None, **found, "effect": None}
+        why = f"The cells that can be compared pass, but {left_out} more are too small."
+        return {"verdict": "not testable", "reason": why, "p": None, **found, "effect": None}
     reason = (
         None if found["effect"] else "The effect has no interval: the scores do not vary, or too few units have them."
     )

@@ -111,7 +111,9 @@ def _fit_layer(
         how: dict[str, Any] = {"layer": acts.layers[0], "max_epochs": config.max_epochs, "seed": config.seed}
         how["memory"] = int(config.probe_gigabytes * 1e9)
         kind = {"mean": probes.MeanPoolProbe, "attention": probes.AttentionProbe, "covariance": probes.CovarianceProbe}
-        probe = kind[pooling](**how | ({"heads": config.heads} if pooling == "attention" else {}))
+        if pooling == "attention":
+            how["heads"] = config.heads
+        probe = kind[pooling](**how)
         probe.fit(own[among], labels[among], groups=questions[among])
         probs = np.full(len(rows), np.nan)
         probs[~train] = probe.predict_proba(own[~train])[:, 1]
