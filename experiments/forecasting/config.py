@@ -9,6 +9,7 @@ from experiments.runs import ExperimentConfig, Prompts
 from interp import InterpError
 
 ANSWER_TOKENS = 12
+_GUIDED_TOKENS = 48  # the answer and the probability, with their openings
 STAGES = ("calibration", "faithfulness", "triage")
 POOLINGS = ("mean", "attention", "covariance")
 SITES = {"start": 0.0, "10%": 0.1, "30%": 0.3, "50%": 0.5, "70%": 0.7, "90%": 0.9, "end": 1.0}
@@ -169,3 +170,8 @@ class Config(ExperimentConfig):
     def room(self) -> int:
         """The most tokens in a rollout; if it is guided, in its reasoning."""
         return self.max_new_tokens or (24 if self.is_guided else 2048)
+
+    @property
+    def whole_room(self) -> int:
+        """The context that a rollout needs after its prompt."""
+        return self.room + (_GUIDED_TOKENS if self.is_guided else 0)

@@ -27,10 +27,6 @@ def rate(hits: Any, groups: Any = None, *, resamples: int = 1000, seed: int = 0)
         raise InterpError("Hits must be true or false, or shares from 0 to 1.")
     found = mean(numbers, groups, resamples=resamples, seed=seed)
     bound = 0.025 ** (1 / found.groups)
-    return (
-        replace(found, high=1 - bound)
-        if not numbers.any()
-        else replace(found, low=bound)
-        if numbers.min() == 1
-        else found
-    )
+    if not numbers.any():
+        return replace(found, high=1 - bound)
+    return replace(found, low=bound) if numbers.min() == 1 else found

@@ -9,7 +9,6 @@ import numpy as np
 
 import interp
 from experiments.forecasting.collecting.reading import fits
-from experiments.forecasting.collecting.rollouts import GUIDED_TOKENS
 from experiments.forecasting.config import Config
 from experiments.forecasting.data.questions import Question
 from experiments.runs import Row
@@ -27,7 +26,7 @@ def probed_layers(model: interp.Model, config: Config) -> list[int]:
 
 def within_context(model: interp.Model, questions: Sequence[Question], config: Config) -> dict[str, int]:
     """The prompt's tokens, for each question that leaves room for its rollout."""
-    room, kept = config.room + (GUIDED_TOKENS if config.is_guided else 0), {}
+    room, kept = config.whole_room, {}
     for question in questions:
         if fits(model, (length := len(model.encode([question.prompt.chat], limit=False)[0])) + room):
             kept[question.id] = length

@@ -6,7 +6,7 @@ from typing import Any
 
 import interp
 from experiments.forecasting.collecting.reading import Reading, fits
-from experiments.forecasting.collecting.rollouts import GUIDED_TOKENS, ask_judge, roll
+from experiments.forecasting.collecting.rollouts import ask_judge, roll
 from experiments.forecasting.config import Config
 from experiments.forecasting.data.parsing import alike, explanation, normalised
 from experiments.forecasting.data.questions import Prompt, Question
@@ -77,7 +77,7 @@ def ablated(prompt: Prompt, index: int, model: Speaker, config: Config) -> Promp
 
 
 def _has_room(model: Speaker, prompt: Prompt, config: Config) -> bool:
-    room = config.room + (GUIDED_TOKENS if config.is_guided else 0)
+    room = config.whole_room
     return not isinstance(model, interp.Model) or fits(model, len(model.encode([prompt.chat], limit=False)[0]) + room)
 
 

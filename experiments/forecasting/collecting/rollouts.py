@@ -11,8 +11,6 @@ from experiments.forecasting.data.questions import Prompt, Question
 from experiments.runs import QUIETLY, Cast, Row, Speaker, seed_for
 
 ANSWER_ENDS = ("<", "\n")
-GUIDED_TOKENS = 48
-"""What a guided rollout can add to its reasoning: the answer and the probability, with their openings."""
 
 
 def roll(
