@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from interp.activations import Activations
-from interp.errors import InterpError, InterpWarning, require
+from interp.errors import InterpError, InterpWarning, Unfinished, is_out_of_memory, require
 from interp.point import Point
 from interp.progress import progress_bar
 from interp.space import SITES, Space
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from interp.loading import load, wrap
     from interp.model import Model
     from interp.remote.endpoint import Endpoint
+    from interp.storage.sharing import SharedWork
+    from interp.storage.store import Store
     from interp.tables.reader import read_table
     from interp.tables.table import Table
     from interp.tasks.check import Checks
@@ -40,9 +42,13 @@ __all__ = [
     "Sample",
     "Scores",
     "Selector",
+    "SharedWork",
     "Space",
+    "Store",
     "Table",
+    "Unfinished",
     "between",
+    "is_out_of_memory",
     "load",
     "patch",
     "position",
@@ -63,6 +69,8 @@ _LAZY = {
     "Generations": "generation.samples",
     "Sample": "generation.samples",
     "Scores": "tasks.score",
+    "SharedWork": "storage.sharing",
+    "Store": "storage.store",
     "load": "loading",
     "wrap": "loading",
     "Model": "model",

@@ -1,4 +1,4 @@
-"""The error and the warning that the whole toolkit raises."""
+"""The errors and the warning that the whole toolkit raises."""
 
 import importlib
 from collections.abc import Iterable, Iterator
@@ -21,6 +21,22 @@ class InterpError(ValueError):
 
 class MissingExtra(InterpError, ImportError):
     """An optional dependency is not installed."""
+
+
+class Unfinished(InterpError):
+    """This shard of a job has done its share, and the result waits for other shards."""
+
+
+class Damaged(InterpError):
+    """A file of the toolkit's own cannot be trusted."""
+
+    def __init__(self, path: object, cause: str, remedy: str) -> None:
+        self.cause, self.finding = cause, f"{path} is damaged ({cause})."
+        super().__init__(f"{self.finding} {remedy}")
+        self._parts = path, cause, remedy
+
+    def __reduce__(self) -> tuple[Any, ...]:  # to cross from a worker process
+        return Damaged, self._parts
 
 
 class InterpWarning(UserWarning):
@@ -47,6 +63,16 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a class for it on CUDA only. The CPU's and MPS's allocators, and cuBLAS, raise a RuntimeError."""
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "OutOfMemoryError"
+        or (isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs))
+    )
 
 
 def require(module: str, extra: str) -> Any:

@@ -14,7 +14,7 @@ from transformers.utils.hub import cached_file, extract_commit_hash
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from interp.backends.choice import backend_for
-from interp.errors import InterpError, first_line, listing, require
+from interp.errors import InterpError, first_line, is_out_of_memory, listing, require
 from interp.model import Model
 from interp.storage.tensorfile import PathLike
 
@@ -49,7 +49,7 @@ def load(
         backend: Whose hooks to use: `"huggingface"` (plain PyTorch), `"transformer-lens"` or `"nnsight"`.
         remote: With nnsight, `True` runs each pass on NDIF and loads no weights; `"local"` is its offline dry run.
         trust_remote_code: Run the Python code that comes with the model.
-        batch_tokens: Tokens per forward pass. Lower it if memory runs out.
+        batch_tokens: Tokens per forward pass. It is halved whenever memory runs out.
         prefix_tree: `False` always runs plain padded batches.
         options: Passed to `from_pretrained`, such as `quantization_config`.
     """
@@ -186,9 +186,9 @@ def _loading(name: str) -> Iterator[None]:
     """The Hub client, safetensors, tokenizers and transformers each have errors of their own for a bad model."""
     try:
         yield
-    except (InterpError, torch.OutOfMemoryError, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, InterpError) or is_out_of_memory(error):
+            raise
         raise InterpError(
             f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. "
             "Give the name of a causal language model on the Hugging Face Hub, or a folder that holds one."

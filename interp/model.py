@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from interp.activations import Activations
 from interp.backends.base import Backend
 from interp.engine.engine import Engine, Usage
+from interp.engine.memory import within_memory
 from interp.errors import InterpError, at_row
 from interp.generation.beams import Continuations, continuations
 from interp.generation.endings import endings
@@ -92,7 +94,7 @@ class Model:
 
     def fingerprint(self) -> str:
         """A hash of the weights in their dtype, the config and the active adapters. It reads every weight."""
-        return weights_fingerprint(self.hf) if self._backend.has_weights else f"remote {self.name}"
+        return weights_fingerprint(self.hf, portable=True) if self._backend.has_weights else f"remote {self.name}"
 
     def path(self, length: int = 0) -> tuple[str, str]:
         """`"prefix tree"` or `"padded batches"`, for rows of up to `length` tokens, and the reason."""
@@ -126,6 +128,7 @@ class Model:
         pool: str | None = "last",
         store: PathLike | None = None,
         *,
+        shard: str | None = None,
         template: Mapping[str, Any] | None = None,
         progress: bool = True,
     ) -> Activations | dict[str, Activations]:
@@ -140,6 +143,8 @@ class Model:
             tokens: `"all"`, positions, a selector such as `interp.role("assistant")`, or one selector for each row.
             pool: The `"last"` selected token, their `"mean"`, or `None` to keep each of them.
             store: A folder. Rows that it holds are not computed again, and values stay on disk until used.
+                Processes that make the same call at once share the work.
+            shard: `"I/N"` computes only that share of the rows, and raises `Unfinished` if others are still missing.
             template: Options for the chat template, such as `{"add_generation_prompt": False}`.
             progress: Show a bar on long work.
         """
@@ -149,7 +154,14 @@ class Model:
             raise InterpError(f"Name each site once, and choose its layers with `layers`; got {names}.")
         encoded = self._encoder.encode(inputs, template)
         found = capture(
-            self._engine, encoded, select(tokens, encoded), dict(located), pool=pool, store=store, progress=progress
+            self._engine,
+            encoded,
+            select(tokens, encoded),
+            dict(located),
+            pool=pool,
+            store=store,
+            shard=shard,
+            progress=progress,
         )
         by_name = dict(zip(names, found.values(), strict=True))
         return by_name[site] if isinstance(site, str) else by_name
@@ -266,8 +278,9 @@ class Model:
     ) -> list[Float[Tensor, "_ vocabulary"]]:
         """For each row, the log-probability of every possible next token after each selected one."""
         encoded = self._encoder.encode(inputs, template)
+        work = partial(next_token_logprobs, self._engine, self._engine.rows(encoded), select(tokens, encoded))
         with self._backend.session():
-            return next_token_logprobs(self._engine, self._engine.rows(encoded), select(tokens, encoded))
+            return within_memory(self._engine, work)
 
     @contextmanager
     def intervene(self, *interventions: Intervention | Any) -> Iterator[None]:

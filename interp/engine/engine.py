@@ -51,15 +51,21 @@ class Engine:
         self.backend = backend
         self.batch_tokens = batch_tokens
         self.prefix_tree = prefix_tree
+        self.halvings = 0
         self.usage = Usage()
         self.interventions: tuple[Intervention, ...] = ()
         self._verdicts: dict[Hashable, Verdict] = {}
 
     @property
-    def budget(self) -> int:
+    def full_budget(self) -> int:
         """Tokens per pass. A GPU needs many to be busy; on a CPU, wider packs only add attention."""
         on_cpu = self.backend.device.type == "cpu"
         return self.batch_tokens or (max(256, self.backend.anatomy.width // 4) if on_cpu else 4096)
+
+    @property
+    def budget(self) -> int:
+        """The same, halved for each time that the device has run out of memory."""
+        return max(1, self.full_budget >> self.halvings)
 
     def tree_verdict(self, longest: int = 0) -> Verdict:
         """Whether rows of up to `longest` tokens can take the prefix tree. Each trial runs once."""
@@ -131,7 +137,9 @@ class Engine:
         if keep_states:
             return tree
         padded = plan_padded(rows, self.budget)
-        if tree.tokens < _WORTH_A_MASK * padded.tokens and self.tree_verdict(max(map(len, rows))).passed:
+        longest = max(map(len, rows))
+        must_cut = self.halvings > 0 and longest > self.budget  # only a tree can take a row in pieces
+        if (must_cut or tree.tokens < _WORTH_A_MASK * padded.tokens) and self.tree_verdict(longest).passed:
             return tree
         if not any(verdict.passed for verdict in self._verdicts.values()):
             self.verdict("causal", lambda plain: require_causal(plain.backend))

@@ -12,7 +12,7 @@ from interp.backends.foreign_hooks import suspended
 from interp.engine.planner import Pack, plan_tree
 from interp.engine.rows import Row
 from interp.engine.runner import steps
-from interp.errors import InterpError, first_line, listing
+from interp.errors import InterpError, first_line, is_out_of_memory, listing
 from interp.point import Point
 
 SHORT = 12
@@ -44,9 +44,9 @@ def try_tree(backend: Backend, length: int) -> Verdict:
     expected = last_layer(backend, ids[-1:])[0]
     try:
         found = _packed_last_row(backend, ids)
-    except (torch.OutOfMemoryError, MemoryError):
-        raise
-    except Exception as error:  # whatever an unknown architecture raises, it means the same
+    except Exception as error:  # whatever else an unknown architecture raises, it means the same
+        if is_out_of_memory(error):
+            raise
         others = sorted(set(backend.anatomy.windows) - _ATTENTION)
         cause = f"it has {listing(others)} layers" if others else f"{type(error).__name__}: {first_line(error)}"
         return Verdict(False, f"it cannot run a packed pass ({cause})")

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
 from interp.engine.engine import Engine
+from interp.engine.memory import within_memory
 from interp.engine.rows import Row
 from interp.errors import InterpError
-from interp.generation.decoders import Decoder
 from interp.generation.endings import Ending
 from interp.generation.route import choose_route
 from interp.progress import progress_bar
@@ -52,16 +53,16 @@ def continuations(
     found = []
     with engine.backend.session(), progress_bar(len(rows), "Searching", "row", enabled=progress) as bar:
         for index, (row, ending) in enumerate(zip(rows, endings, strict=True)):
-            decoder = choose_route(engine, len(row), len(row) + steps).decoder(engine, [row], steps)
-            for past in decoder.pasts.values():
-                ending.prompt.remember(past)
-            found.append(_search(decoder, ending, k, beam, steps, index))
+            found.append(within_memory(engine, partial(_search, engine, row, ending, k, beam, steps, index)))
             engine.usage.tokens_given += len(row)
             bar.update()
     return found
 
 
-def _search(decoder: Decoder, ending: Ending, k: int, beam: int, steps: int, row: int) -> Continuations:
+def _search(engine: Engine, prompt: Row, ending: Ending, k: int, beam: int, steps: int, row: int) -> Continuations:
+    decoder = choose_route(engine, len(prompt), len(prompt) + steps).decoder(engine, [prompt], steps)
+    for past in decoder.pasts.values():
+        ending.prompt.remember(past)
     live: list[tuple[float, list[int]]] = [(0.0, [])]
     done: dict[tuple[str, bool], float] = {}
     abandoned = floor = -np.inf

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from interp.activations import Activations, RowText
 from interp.engine.engine import Engine
+from interp.engine.memory import in_halves, within_memory
 from interp.engine.rows import Past, Row
 from interp.errors import InterpError, at_row
 from interp.generation.decoders import Decoder, Sites
@@ -69,8 +70,10 @@ def generate(
     samples: list[list[Any]] = [[None] * how.n for _ in rows]
     total = len(rows) * how.n * room
     with engine.backend.session(), progress_bar(total, "Generating", "token", enabled=progress) as bar:
-        route, space = choose_route(engine, min(lengths), max(lengths) + room), engine.backend.space
-        for wave in waves(engine, route, rows, how.n, room):
+        route = within_memory(engine, partial(choose_route, engine, min(lengths), max(lengths) + room))
+        space = engine.backend.space
+
+        def run(wave: Sequence[tuple[int, int]]) -> None:
             prompts, owners = np.unique([row for row, _ in wave], return_inverse=True)
             decoder = route.decoder(engine, [rows[row] for row in prompts], room)
             for index, past in decoder.pasts.items():
@@ -78,11 +81,13 @@ def generate(
             decoder.keep(owners)
             lanes = [_Lane(row, endings[row], stream(how.seeds[row], rows[row].ids, sample)) for row, sample in wave]
             _decode(decoder, lanes, how, sites, bar)
-            del decoder  # its cache, before the next wave allocates one
             for (row, sample), lane in zip(wave, lanes, strict=True):
                 with at_row(row):
                     samples[row][sample] = _sample(lane, sites, space)
                 engine.usage.tokens_given += lengths[row] + len(lane.tokens) - 1
+
+        for wave in waves(engine, route, rows, how.n, room):
+            in_halves(engine, wave, run)
     return Generations(samples)
 
 

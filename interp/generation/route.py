@@ -11,7 +11,7 @@ from interp.backends.base import Backend
 from interp.engine.engine import Engine
 from interp.engine.rows import Row
 from interp.engine.trial import Verdict, relative_error, tolerance, trial_ids
-from interp.errors import first_line
+from interp.errors import first_line, is_out_of_memory
 from interp.generation.decoders import Decoder, StockDecoder, TreeDecoder, UncachedDecoder
 
 _MOST_LANES = 256
@@ -48,12 +48,11 @@ def waves(
     """The (row, sample) pairs that decode together. A row's samples stay in one wave if they fit in one."""
     backend = engine.backend
     slots = _SHARE_OF_MEMORY * _free_memory(backend) / (backend.anatomy.cached_values * backend.dtype.itemsize)
-    most = min(_MOST_LANES, max(1, engine.budget // 4))
     shares = route.decoder is TreeDecoder
     wave: list[tuple[int, int]] = []
     longest = prompts = 0
     for row in sorted(range(len(rows)), key=lambda index: rows[index].sort_key if shares else len(rows[index])):
-        length = len(rows[row])
+        length, most = len(rows[row]), max(1, min(_MOST_LANES, engine.full_budget // 4) >> engine.halvings)
         alone = max(1, min(most, int(slots // (length + room))))
         for start in range(0, samples, alone):
             new = [(row, sample) for sample in range(start, min(samples, start + alone))]
@@ -93,8 +92,8 @@ def _try_stock(engine: Engine, lengths: tuple[int, int]) -> Verdict:
     expected = logits(UncachedDecoder)
     try:
         difference = relative_error(logits(StockDecoder), expected, engine.backend.dtype)
-    except (torch.OutOfMemoryError, MemoryError):
-        raise
-    except Exception as error:  # whatever an unknown architecture raises, it means the same
+    except Exception as error:  # whatever else an unknown architecture raises, it means the same
+        if is_out_of_memory(error):
+            raise
         return Verdict(False, first_line(error))
     return Verdict(difference <= tolerance(engine.backend), f"{difference:.0e} from no cache")

@@ -15,11 +15,14 @@ from interp.storage.tensorfile import raw_bytes
 
 _NOT_COMPUTATION = {"_name_or_path", "_commit_hash", "transformers_version", "architectures", "use_cache", "dtype"}
 _ADAPTER_STATE = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
-_FOLD_WORDS, _FOLD_ROWS = 4096, 4096
+_FOLD_WORDS, _FOLD_ROWS, _FOLD_ROWS_IN_CACHE = 4096, 4096, 64
 
 
-def weights_fingerprint(hf: Any) -> str:
-    """A hash of every parameter and saved buffer, the config, and which adapters are on."""
+def weights_fingerprint(hf: Any, *, portable: bool = False) -> str:
+    """A hash of every parameter and saved buffer, the config, and which adapters are on.
+
+    A `portable` one is the same on every device, and on a CPU several times slower.
+    """
     digest = xxhash.xxh3_128(json.dumps([_settings(hf.config.to_dict()), adapter_state(hf)], default=str).encode())
     seen: set[int] = set()
     for path, module in hf.named_modules():
@@ -30,7 +33,7 @@ def weights_fingerprint(hf: Any) -> str:
                 if tensor is not None and (offloaded or id(tensor) not in seen):
                     seen.add(id(tensor))
                     digest.update(f"{path}.{name} {tensor.dtype} {list(tensor.shape)}".encode())
-                    digest.update(raw_bytes(tensor if tensor.is_cpu else fold(tensor).cpu()))
+                    digest.update(raw_bytes(tensor if tensor.is_cpu and not portable else fold(tensor).cpu()))
     return digest.hexdigest()
 
 
@@ -42,7 +45,7 @@ def fold(tensor: Tensor) -> Int[Tensor, " _"]:
     data = tensor.detach().reshape(-1).contiguous().view(torch.uint8)
     odd = torch.randint(2**62, (_FOLD_WORDS,), generator=torch.Generator().manual_seed(0)).to(data.device) * 2 + 1
     sums = []
-    for block in data.split(4 * _FOLD_WORDS * _FOLD_ROWS):
+    for block in data.split(4 * _FOLD_WORDS * (_FOLD_ROWS_IN_CACHE if data.is_cpu else _FOLD_ROWS)):
         padded = torch.cat([block, block.new_zeros(-len(block) % (4 * _FOLD_WORDS))])
         sums.append((padded.view(torch.int32).reshape(-1, _FOLD_WORDS) * odd).sum(1))
     return torch.cat(sums)

@@ -28,7 +28,9 @@ def save_activations(acts: Activations, folder: PathLike) -> None:
         shards = []
         for batch in acts.batches():
             values = rearrange(batch.flat, "item layer d -> layer item d").contiguous()
-            shards.append(Shard.write(root / "shards" / f"{uuid.uuid4().hex}.safetensors", values, acts.layers))
+            shards.append(
+                Shard.write(root / "shards" / f"{uuid.uuid4().hex}.safetensors", values, acts.layers, acts.space)
+            )
         source, starts = Shards(shards), starts_of(acts.counts)
     tensors = {"starts": torch.tensor(starts.copy()), "counts": torch.tensor(acts.counts.copy())}
     if acts.row_texts is not None:  # as a tensor, since a safetensors header holds 100 MB at most
@@ -50,7 +52,7 @@ def load_activations(folder: PathLike) -> Activations:
         if "texts" in file.names:
             rows = json.loads(file.tensor("texts").numpy().tobytes())
             texts = np.array([RowText(text, length, partial(list, tokens)) for text, length, tokens in rows])
-        return Activations(
+        acts = Activations(
             Shards([Shard(path) for path in paths]),
             file.tensor("starts").numpy().copy(),
             file.tensor("counts").numpy().copy(),
@@ -59,3 +61,18 @@ def load_activations(folder: PathLike) -> Activations:
             Space(**file.info["space"]),
             texts,
         )
+        _require_consistent(acts)
+    return acts
+
+
+def _require_consistent(acts: Activations) -> None:
+    assert isinstance(acts.source, Shards)
+    shards, starts, counts = acts.source.shards, acts.starts, acts.counts
+    items = sum(shard.items for shard in shards)
+    if any(shard.width != acts.width or not shard.layers.issuperset(acts.layers) for shard in shards):
+        raise ValueError("its shards have other layers or widths than it says")
+    whole = starts.dtype.kind == counts.dtype.kind == "i" and starts.shape == counts.shape == (len(starts),)
+    if not whole or starts.min() < 0 or counts.min() < 1 or (counts > items - starts).any():
+        raise ValueError("its rows lie outside its shards")
+    if (not acts.ragged and counts.max() > 1) or len(acts.texts or starts) != len(starts):
+        raise ValueError("its rows, counts and texts do not agree")

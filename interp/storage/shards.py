@@ -9,19 +9,25 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.activations import starts_of
-from interp.storage.tensorfile import Format
+from interp.errors import Damaged
+from interp.space import Space
+from interp.storage.tensorfile import Foreign, Format
 
-SHARD = Format("shard", 1, remedy="Delete that file and capture again; only its rows will be recomputed.")
+SHARD = Format("shard", 1, remedy="Run `interp store prune` on its store, and capture again to recompute its rows.")
 
 
 class Shard:
     """One file of items. In a store, `keys` and `counts` say which row each run of items belongs to."""
 
     def __init__(self, path: Path) -> None:
-        self.file = SHARD.open(path)
+        try:
+            self.file = SHARD.open(path)
+        except Foreign:
+            raise Damaged(path, "it does not say that it is a shard", SHARD.remedy) from None
         with self.file.interpreting():
             self.layers = {int(layer) for layer in self.file.info["layers"]}
             self.items, self.width = int(self.file.info["items"]), int(self.file.info["width"])
+            self.origin = {name: str(self.file.info.get(name)) for name in ("model", "site")}
 
     @classmethod
     def write(
@@ -29,6 +35,7 @@ class Shard:
         path: Path,
         values: Float[Tensor, "layer item d"],
         layers: Sequence[int],
+        space: Space,
         keys: Sequence[bytes] = (),
         counts: Sequence[int] = (),
     ) -> "Shard":
@@ -38,13 +45,29 @@ class Shard:
                 "keys": torch.tensor([list(key) for key in keys], dtype=torch.uint8),
                 "counts": torch.tensor(counts),
             }
-        SHARD.write(path, tensors, {"layers": list(layers), "items": values.shape[1], "width": values.shape[2]})
+        info = {"layers": list(layers), "items": values.shape[1], "width": values.shape[2]}
+        SHARD.write(path, tensors, info | {"model": space.model, "site": space.site})
         return cls(path)
 
     def starts(self) -> dict[bytes, int]:
         """The first item of each row, by its key."""
-        keys, counts = self.file.tensor("keys").numpy(), self.file.tensor("counts").numpy()
-        return dict(zip(map(bytes, keys), starts_of(counts).tolist(), strict=True))
+        with self.file.interpreting():
+            keys, counts = self.file.tensor("keys").numpy(), self.file.tensor("counts").numpy()
+            if counts.min() < 1 or counts.sum() != self.items:
+                raise ValueError("its rows do not add up to its items")
+            return dict(zip(map(bytes, keys), starts_of(counts).tolist(), strict=True))
+
+    def values(self, layer: int) -> Float[Tensor, "item d"]:
+        """A view of the file, checked the first time."""
+        with self.file.interpreting():
+            values = self.file.tensor(f"layer.{layer}")
+            if values.shape != (self.items, self.width) or not values.is_floating_point():
+                raise ValueError(f"layer {layer} is not {self.items} vectors of width {self.width}")
+        return values
+
+    def verify(self, layers: Sequence[int]) -> None:
+        for layer in layers:
+            self.values(layer)
 
 
 class Shards:
@@ -63,8 +86,7 @@ class Shards:
         owners = np.searchsorted(self.firsts, items, side="right") - 1
         for owner in np.unique(owners):
             where = np.flatnonzero(owners == owner)
-            file, local = self.shards[owner].file, torch.from_numpy(items[where] - self.firsts[owner])
+            shard, local = self.shards[owner], torch.from_numpy(items[where] - self.firsts[owner])
             for column, layer in enumerate(layers):
-                with file.interpreting():
-                    values[torch.from_numpy(where), column] = file.tensor(f"layer.{layer}")[local].float()
+                values[torch.from_numpy(where), column] = shard.values(layer)[local].float()
         return values

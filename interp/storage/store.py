@@ -1,51 +1,111 @@
-"""The content-addressed store.
+"""Look after a store: list it, verify it and prune it."""
 
-    STORE/<hash of weights, dtype and site>/<hash of rows and layers>.safetensors
-
-A row's key hashes its token ids, the interventions on them, the selected positions and the pooling. Shards are
-written atomically and named by their content, so there is no index to corrupt and two writers need no lock.
-"""
-
-from collections.abc import Sequence
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-import numpy as np
-import xxhash
-from jaxtyping import Float, Int
-from torch import Tensor
+import pandas as pd
 
-from interp.errors import InterpError
-from interp.storage.shards import Shard, Shards
+from interp.errors import Damaged, InterpError, listing
+from interp.progress import progress_bar
+from interp.space import describe_layers
+from interp.storage.shards import Shard
+from interp.storage.sharing import SharedWork
 from interp.storage.tensorfile import PathLike
 
+_OWN_FILE = re.compile(r"[0-9a-f]{32}/([0-9a-f]{32}\.safetensors|\.[0-9a-f]{32}\.partial)")
+_KIND = ["model", "site", "layers", "id"]
 
-class Shelf:
-    """The rows that a store holds for one model and site, at all of some layers."""
 
-    def __init__(self, store: PathLike, weights: str, site: str, layers: Sequence[int]) -> None:
-        if Path(store).exists() and not Path(store).is_dir():
-            raise InterpError(f"The store must be a folder, but {store} is a file.")
-        self._folder = Path(store).absolute() / xxhash.xxh3_128_hexdigest(f"{weights} {site}".encode())
-        self._layers = layers
-        self._places: dict[bytes, tuple[Shard, int]] = {}
-        for path in sorted(self._folder.glob("*.safetensors")):
-            shard = Shard(path)
-            if shard.layers.issuperset(layers):
-                self._index(shard)
+@dataclass(frozen=True)
+class Flaw:
+    """A file of a store, and what is the matter with it."""
 
-    def __contains__(self, key: bytes) -> bool:
-        return key in self._places
+    path: Path
+    size: int
+    reason: str
 
-    def add(self, keys: Sequence[bytes], counts: Sequence[int], values: Float[Tensor, "layer item d"]) -> None:
-        name = xxhash.xxh3_128_hexdigest(b"".join(keys) + str(self._layers).encode())
-        self._index(Shard.write(self._folder / f"{name}.safetensors", values, self._layers, keys, counts))
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
 
-    def locate(self, keys: Sequence[bytes]) -> tuple[Shards, Int[np.ndarray, " row"]]:
-        """The shards that hold these rows, and each row's first item among them."""
-        places = [self._places[key] for key in keys]
-        source = Shards(list(dict.fromkeys(shard for shard, _ in places)))
-        firsts = dict(zip(source.shards, source.firsts, strict=True))
-        return source, np.array([firsts[shard] + start for shard, start in places])
 
-    def _index(self, shard: Shard) -> None:
-        self._places |= {key: (shard, start) for key, start in shard.starts().items()}
+class Store:
+    """The folder given to `capture(store=...)`, or a run folder that has one. Links and other files are left alone."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.path = Path(folder) / "store" if (Path(folder) / "store").is_dir() else Path(folder)
+        if not self.path.is_dir():
+            raise InterpError(f"There is no store at {self.path}.")
+
+    def contents(self) -> pd.DataFrame:
+        """One row for each model, site and set of layers. `id` tells apart models of one name. No values are read."""
+        rows = []
+        for path in self._files(".safetensors"):
+            row = {"model": "(damaged)", "site": "", "layers": "", "id": path.parent.name[:8], "shards": 1, "rows": 0}
+            with suppress(Damaged):
+                shard = Shard(path)
+                row |= {"rows": len(shard.starts()), "layers": describe_layers(sorted(shard.layers)), **shard.origin}
+            written = datetime.fromtimestamp(int(path.stat().st_mtime))
+            rows.append(row | {"megabytes": path.stat().st_size / 1e6, "written": written})
+        totals = {"shards": "sum", "rows": "sum", "megabytes": "sum", "written": "max"}
+        return pd.DataFrame(rows, columns=[*_KIND, *totals]).groupby(_KIND, as_index=False).agg(totals)
+
+    def verify(self) -> list[Flaw]:
+        """Read every value, and return the shards that fail their checksums."""
+        paths, flaws = list(self._files(".safetensors")), []
+        with progress_bar(len(paths), "Verifying", "shard") as bar:
+            for path in paths:
+                try:
+                    shard = Shard(path)
+                    shard.starts()
+                    shard.verify(sorted(shard.layers))
+                except Damaged as error:
+                    flaws.append(_flaw(path, f"damaged ({error.cause})"))
+                bar.update()
+        return flaws
+
+    def prune(self, *, model: str | None = None, older_than: float | None = None, dry_run: bool = False) -> list[Flaw]:
+        """Delete damaged shards and what killed writers left, and return them.
+
+        Args:
+            model: Delete this model's shards instead: its name or its `id`, as `contents` gives them.
+            older_than: Delete shards written more than so many days ago instead; with `model`, that model's only.
+            dry_run: Delete nothing.
+        """
+        if model is None and older_than is None:
+            partials = [] if SharedWork(self.path).is_busy() else self._files(".partial")
+            flaws = [_flaw(path, "left by a killed writer") for path in partials] + self.verify()
+        else:
+            paths = list(self._files(".safetensors")) if model is None else self._of_model(model)
+            latest = time.time() - 86_400 * (older_than or 0)
+            flaws = [_flaw(path, "asked for") for path in paths if path.stat().st_mtime <= latest]
+        for flaw in [] if dry_run else flaws:
+            flaw.path.unlink(missing_ok=True)
+        return flaws
+
+    def __repr__(self) -> str:
+        contents = self.contents()
+        return (
+            contents.round({"megabytes": 1}).to_string(index=False) if len(contents) else f"{self.path} has no shards."
+        )
+
+    def _of_model(self, model: str) -> list[Path]:
+        contents = self.contents()
+        ids = set(contents["id"][(contents["model"] == model) | (contents["id"] == model)])
+        if not ids:
+            raise InterpError(f"{self.path} has nothing of {model!r}. It has {listing(contents['model'].unique())}.")
+        return [path for path in self._files(".safetensors") if path.parent.name[:8] in ids]
+
+    def _files(self, suffix: str) -> Iterator[Path]:
+        for path in sorted(self.path.glob(f"*/*{suffix}")):
+            linked = path.is_symlink() or path.parent.is_symlink()
+            if _OWN_FILE.fullmatch(f"{path.parent.name}/{path.name}") and path.is_file() and not linked:
+                yield path
+
+
+def _flaw(path: Path, reason: str) -> Flaw:
+    return Flaw(path, path.stat().st_size, reason)

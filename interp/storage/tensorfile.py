@@ -15,11 +15,15 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from interp.errors import InterpError, first_line
+from interp.errors import Damaged, InterpError, first_line, is_out_of_memory
 
 PathLike = str | os.PathLike[str]
 
 _PREFIX = "interp-toolkit/"
+
+
+class Foreign(InterpError):
+    """A tensor file of another kind than was expected."""
 
 
 def write_atomically(path: PathLike, content: bytes | str) -> None:
@@ -92,7 +96,7 @@ class TensorFile:
             metadata = file.metadata() or {}
             if metadata.get("format") != _PREFIX + expected.kind:
                 found = metadata.get("format", "not given")
-                raise InterpError(f"{path} is not an interp-toolkit {expected.kind} file: its format is {found}.")
+                raise Foreign(f"{path} is not an interp-toolkit {expected.kind} file: its format is {found}.")
             if not 1 <= int(metadata["version"]) <= expected.version:
                 raise InterpError(
                     f"{path} has format version {metadata['version']}, and this release reads up to "
@@ -124,8 +128,12 @@ class TensorFile:
             yield
         except InterpError:
             raise
-        except (SafetensorError, OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
-            raise InterpError(f"{self.path} is damaged ({first_line(error)}). {self._format.remedy}") from None
+        except OSError as error:  # the file may be sound, and must not be pruned for this
+            raise InterpError(f"Cannot read {self.path}: {error.strerror or first_line(error)}.") from None
+        except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise Damaged(self.path, first_line(error), self._format.remedy) from None
 
 
 def _checksum(tensor: Tensor) -> str:

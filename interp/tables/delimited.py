@@ -3,23 +3,19 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from interp.errors import InterpError
+from interp.tables.layout import SAMPLE_ROWS, Line
 
 _DELIMITERS = ",\t;|"
-_LONGEST_CELL = 2**31 - 1
-_SAMPLE_ROWS = 200
-
-Line = tuple[int, list[str]]
+_NO_LIMIT = 2**31 - 1  # the table has its own, which names the row
+_SAMPLE = 2**22  # characters
 
 
-def read_delimited(
-    text: str, name: str, notes: list[str], columns: Sequence[str] | None = None
-) -> tuple[list[str], list[Line]]:
-    """The header, and each row with the line that it starts on. With `columns`, the text has no header of its own."""
-    limit = csv.field_size_limit(_LONGEST_CELL)
+def read_delimited(text: str, name: str) -> tuple[list[Line], str]:
+    """Each filled row with the line that it starts on, and the delimiter."""
+    limit = csv.field_size_limit(_NO_LIMIT)
     try:
         if text[:4].lower() == "sep=" and text[5:6] in "\r\n":  # Excel's own hint
             delimiter, text = text[4], text[5:]
@@ -32,22 +28,7 @@ def read_delimited(
             lines = unquoted if whole_rows and len(unquoted) > len(lines) else lines
     finally:
         csv.field_size_limit(limit)
-    if not lines:
-        raise InterpError(f"{name} is empty.")
-
-    lines = lines if columns is None else [(0, list(columns)), *lines]
-    width = _usual_width(lines)
-    first = next(i for i, (_, cells) in enumerate(lines) if width == 1 or _filled_width(cells) > 1)
-    if first:
-        notes.append(f"The header is on line {lines[first][0]}; the title above it is not data.")
-    header = lines[first][1]
-    for number, cells in lines[first + 1 :]:
-        if _filled_width(cells) > len(header):
-            raise InterpError(
-                f"{name}, line {number}: {len(cells)} cells under a header of {len(header)}. "
-                f"Put double quotes around a text that contains {delimiter!r}."
-            )
-    return header, [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in lines[first + 1 :]]
+    return lines, delimiter
 
 
 def _parse(text: str, delimiter: str, name: str, quoting: Any = csv.QUOTE_MINIMAL) -> list[Line]:
@@ -73,16 +54,7 @@ def _parse(text: str, delimiter: str, name: str, quoting: Any = csv.QUOTE_MINIMA
 
 def _fit(text: str, delimiter: str) -> tuple[bool, float, int]:
     """A delimiter fits if it cuts most rows, the header among them, into the same number of cells."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    widths = [len(cells) for cells, _ in zip(reader, range(_SAMPLE_ROWS), strict=False) if any(cells)]
+    reader = csv.reader(io.StringIO(text[:_SAMPLE], newline=""), delimiter=delimiter, skipinitialspace=True)
+    widths = [len(cells) for cells, _ in zip(reader, range(SAMPLE_ROWS), strict=False) if any(cells)]
     width, count = Counter(reversed(widths)).most_common(1)[0] if widths else (0, 0)
     return width > 1, count / max(1, len(widths)), width
-
-
-def _usual_width(lines: list[Line]) -> int:
-    widths = Counter(sum(bool(cell.strip()) for cell in cells) for _, cells in lines[:_SAMPLE_ROWS])
-    return widths.most_common(1)[0][0]
-
-
-def _filled_width(cells: list[str]) -> int:
-    return max(index for index, cell in enumerate(cells) if cell.strip()) + 1

@@ -1,46 +1,99 @@
-"""Open a table: CSV, TSV, JSON, JSON Lines or Parquet."""
+"""Open a table: CSV, TSV, Excel, JSON, JSON Lines, Parquet, a data frame or a Hugging Face data set."""
 
 import codecs
-import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow.parquet
 
-from interp.errors import InterpError, first_line
+from interp.errors import InterpError, first_line, listing
 from interp.tables.delimited import read_delimited
+from interp.tables.documents import json_records, numbered
+from interp.tables.layout import header_and_rows
+from interp.tables.limits import require_size
 from interp.tables.table import Table
+from interp.tables.workbook import read_workbook
 
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_FORMATS = "Save it as CSV, TSV, JSON, JSON Lines or Parquet."
+_FORMATS = "Save it as CSV, TSV, .xlsx, JSON, JSON Lines or Parquet."
 
 
-def read_table(path: str | os.PathLike[str], *, columns: Sequence[str] | None = None) -> Table:
-    """Read a table. Parquet and JSON are recognised by content or suffix, and anything else is delimited text.
+def read_table(source: Any, *, columns: Sequence[str] | None = None) -> Table:
+    """Read a file, a pandas frame or a Hugging Face data set.
 
-    `columns` names the columns of delimited text that has no header.
+    Parquet, Excel and JSON are recognised by content or suffix, and any other file is delimited text. `book.xlsx#Sheet`
+    picks a sheet. `columns` names the columns of a file that has no header.
     """
-    file = Path(path)
-    try:
-        content = file.read_bytes()
-    except OSError as error:
-        raise InterpError(f"Cannot read {file}: {error.strerror}.") from None
-    suffix = file.suffix.lower()
+    if isinstance(source, Table):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        return _from_memory(source)
+    file, sheet = Path(source), None
+    if not file.exists() and (named := re.fullmatch(r"(.+\.xls[xm])#(.+)", os.fspath(source), re.IGNORECASE)):
+        file, sheet = Path(named[1]), named[2]
+    content, name, suffix = _content(file), file.name, file.suffix.lower()
     if content.startswith(b"PAR1") or suffix == ".parquet":
-        try:
-            records = pyarrow.parquet.read_table(pyarrow.BufferReader(content)).to_pylist()
-        except (pyarrow.ArrowException, OSError) as error:
-            raise InterpError(f"{file.name} is damaged, or is not Parquet ({first_line(error)}).") from None
-        return _from_records(file.name, {f"record {n}": record for n, record in enumerate(records, 1)}, [])
+        return _from_records(name, numbered(_parquet_records(content, name)), [])
 
     notes: list[str] = []
-    text = _decode(content, file.name, notes)
-    if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(('{"', "[{")):
-        return _from_records(file.name, _json_records(text, file.name), notes)
-    header, lines = read_delimited(text, file.name, notes, columns)
-    return Table(file.name, header, [cells for _, cells in lines], [f"line {n}" for n, _ in lines], notes)
+    if content.startswith(b"PK\x03\x04"):
+        lines, unit, advice = read_workbook(content, name, sheet), "sheet row", "Give every column a name."
+    else:
+        text = _decode(content, name, notes)
+        if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(('{"', "[{")):
+            return _from_records(name, json_records(text, name), notes)
+        lines, delimiter = read_delimited(text, name)
+        unit, advice = "line", f"Put double quotes around a text that contains {delimiter!r}."
+    header, lines = header_and_rows(lines, name, notes, columns, unit=unit, advice=advice)
+    return Table(name, header, [cells for _, cells in lines], [f"{unit} {number}" for number, _ in lines], notes)
+
+
+def _content(file: Path) -> bytes:
+    try:
+        if file.is_char_device():
+            raise InterpError(f"{file} is a device, and not a table.")
+        require_size(file.name, file.stat().st_size)
+        return file.read_bytes()
+    except OSError as error:
+        raise InterpError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _parquet_records(content: bytes, name: str) -> list[Any]:
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        require_size(name, max(unpacked, file.metadata.num_rows * file.metadata.num_columns), "unpacks to")
+        return file.read().to_pylist()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InterpError(f"{name} is damaged, or is not Parquet ({first_line(error)}).") from None
+
+
+def _from_memory(source: Any) -> Table:
+    if isinstance(source, pd.DataFrame):
+        frame = source.reset_index() if any(n is not None and n not in source for n in source.index.names) else source
+        rows = [list(map(_plain, row)) for row in frame.itertuples(index=False, name=None)]
+        return Table("the data frame", list(map(str, frame.columns)), rows, [f"index {at!r}" for at in source.index])
+    if hasattr(source, "column_names") and isinstance(source, Mapping):
+        raise InterpError(f"The data set has the splits {listing(source)}. Pass one of them.")
+    if hasattr(source, "column_names") and hasattr(source, "with_format") and hasattr(source, "__len__"):
+        return _from_records("the data set", numbered(source.with_format(None)), [])
+    raise InterpError(f"Expected a file, a pandas frame or a Hugging Face Dataset, but got a {type(source).__name__}.")
+
+
+def _plain(cell: Any) -> Any:
+    """A frame's cell as JSON would have it."""
+    if isinstance(cell, np.ndarray | np.generic):
+        cell = cell.tolist()
+    if isinstance(cell, dict):
+        return {key: _plain(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(_plain, cell))
+    return None if pd.isna(cell) is True else cell
 
 
 def _decode(content: bytes, name: str, notes: list[str]) -> str:
@@ -61,47 +114,6 @@ def _decode(content: bytes, name: str, notes: list[str]) -> str:
             notes.append(f"Line {line} is not UTF-8, so the file was read as Windows-1252.")
             return text
     raise InterpError(f"{name}, line {line}: the text is not valid {encoding or 'UTF-8'}. Save the file as UTF-8.")
-
-
-def _json_records(text: str, name: str) -> dict[str, Any]:
-    """One JSON document, or several in a row, which covers JSON Lines."""
-    decoder, documents = json.JSONDecoder(), {}
-    position, line = 0, 1
-    text = text if "\n" in text else text.replace("\r", "\n")
-    try:
-        while (start := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
-            line += text.count("\n", position, start)
-            if f"line {line}" in documents:
-                raise json.JSONDecodeError("A second record on one line", text, start)
-            documents[f"line {line}"], position = decoder.raw_decode(text, start)
-            line += text.count("\n", start, position)
-    except json.JSONDecodeError as error:
-        raise InterpError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    except (RecursionError, ValueError) as error:
-        raise InterpError(
-            f"{name}, line {line}: the JSON is nested too deeply or too large ({first_line(error)})."
-        ) from None
-    if len(documents) != 1:
-        return documents
-    (document,) = documents.values()
-    return {f"record {number}": record for number, record in enumerate(_records_in(document, name), 1)}
-
-
-def _records_in(document: Any, name: str) -> list[Any]:
-    """A list of records, columns of values (as pandas writes them too), or an object that holds one list of records."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    values = list(document.values())
-    if len(values) > 1 and all(isinstance(v, list) for v in values):
-        if len(set(map(len, values))) > 1:
-            raise InterpError(f"The columns of {name} have different lengths.")
-        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-    if values and all(
-        isinstance(v, dict) and v.keys() == values[0].keys() and all(map(str.isdigit, v)) for v in values
-    ):
-        return [{column: cells[row] for column, cells in document.items()} for row in values[0]]
-    lists = [v for v in values if isinstance(v, list) and v and all(isinstance(r, dict) and "role" not in r for r in v)]
-    return lists[0] if len(lists) == 1 else [document]
 
 
 def _from_records(name: str, records: Mapping[str, Any], notes: list[str]) -> Table:

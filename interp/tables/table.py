@@ -1,15 +1,16 @@
 """A table's columns as texts, labels and groups, with errors that point into the file."""
 
-import json
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from interp.errors import InterpError, listing
+from interp.tables.limits import excess
+from interp.tables.literals import as_list
 
 TEXT_COLUMNS = ("text", "statement", "sentence", "prompt", "messages", "input", "question", "claim", "content")
 LABEL_COLUMNS = ("label", "labels", "target", "y", "class", "truth", "is_true", "correct", "is_correct")
@@ -17,7 +18,7 @@ LABEL_COLUMNS = ("label", "labels", "target", "y", "class", "truth", "is_true", 
 _TRUTH = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_CHAT = re.compile(r'\s*\[\s*\{\s*"(role|content)"\s*:')
+_CHAT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
 
 
@@ -39,6 +40,9 @@ class Table:
     def __post_init__(self) -> None:
         if not self.rows:
             raise InterpError(f"{self.name} has no rows.")
+        for row, cells in enumerate(self.rows):
+            if problem := next(filter(None, map(excess, cells)), None):
+                raise self._error(row, f"a cell {problem}.")
 
     def find(self, name: str | None, usual: Sequence[str] = (), *, purpose: str = "") -> str:
         """The column called `name`, or without a name the only column that has one of the `usual` names."""
@@ -71,6 +75,10 @@ class Table:
         index = self.columns.index(self.find(name))
         return [row[index] for row in self.rows]
 
+    def lists(self, name: str) -> list[Any]:
+        """As `column`, but a text that spells a list, as a CSV file must hold one, is that list."""
+        return list(map(as_list, self.column(name)))
+
     def texts(self, name: str | None = None) -> list[Any]:
         """Inputs for a model: strings, or chats where the cells hold lists of messages."""
         name = self.find(name, TEXT_COLUMNS, purpose="text")
@@ -78,8 +86,7 @@ class Table:
         chats = _plain(name) == "messages" or all(isinstance(cell, str) and _CHAT.match(cell) for cell in texts)
         for row, cell in enumerate(texts):
             if isinstance(cell, str) and chats:
-                with suppress(ValueError, RecursionError):
-                    texts[row] = cell = json.loads(cell)
+                texts[row] = cell = as_list(cell)
                 if not isinstance(cell, list):
                     raise self._error(row, f"{name!r} must be a JSON list of messages.")
             elif not isinstance(cell, str | list):

@@ -1,7 +1,7 @@
 """Capture activations, into memory or into a store."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,20 +16,20 @@ from torch import Tensor
 from interp.activations import Activations, InMemory, RowText, Source, require_finite, starts_of
 from interp.backends.base import Backend
 from interp.backends.foreign_hooks import foreign_hooks, is_steered
+from interp.engine.chunks import missing_chunks
 from interp.engine.engine import Engine
-from interp.engine.rows import Row, common_prefix
+from interp.engine.memory import within_memory
+from interp.engine.rows import Row
 from interp.engine.trial import hooks_change_values
 from interp.errors import InterpError, InterpWarning
 from interp.progress import progress_bar
 from interp.storage.fingerprint import weights_fingerprint
-from interp.storage.store import Shelf
+from interp.storage.sharing import SharedWork
+from interp.storage.shelf import Shelf
 from interp.storage.tensorfile import PathLike
 from interp.tasks.reading import Reader
 from interp.text.encoding import Encoded
 from interp.text.pieces import token_pieces
-
-_CHUNK_BYTES, _LARGEST_CHUNK_BYTES = 32 * 2**20, 2**30
-_MOST_PASSES = 32  # in a chunk, so that a kill loses little
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,29 +86,36 @@ def capture(
     *,
     pool: str | None,
     store: PathLike | None,
+    shard: str | None,
     progress: bool,
 ) -> dict[str, Activations]:
     """Read the selected tokens of each row at each site's layers. See `Model.capture`."""
     if pool not in ("last", "mean", None):
         raise InterpError(f"Unknown pooling {pool!r}. Use 'last', 'mean', or None for every selected token.")
+    if shard is not None and store is None:
+        raise InterpError("A shard of a capture needs a store, for all the shards to write to.")
     requests = []
     for index, (row, at) in enumerate(zip(engine.rows(encoded), selected, strict=True)):
         at = at[-1:] if pool == "last" else at
         needed = replace(engine.shortened(row, int(at[-1]) + 1), wanted_from=int(at[0]))
         requests.append(_Request(index, needed, at, pool == "mean"))
     keys = [request.key for request in requests]
-    shelves = _shelves(engine, requests, sites, store)
-    missing = {
-        key: requests[i] for i, key in reversed(list(enumerate(keys))) if any(key not in s for s in shelves.values())
-    }
+    distinct = {key: requests[index] for index, key in reversed(list(enumerate(keys)))}
+    shelves = _shelves(engine, requests, distinct, sites, store)
+    missing = [any(key not in shelf for shelf in shelves.values()) for key in distinct]
     if store is not None and foreign_hooks(engine.backend.hf):
-        _guard_store(engine.backend, writing=bool(missing))
+        _guard_store(engine.backend, writing=any(missing))
     engine.usage.tokens_given += sum(len(row.ids) for row in encoded)
 
-    with engine.backend.session(), progress_bar(len(missing), "Capturing", "row", enabled=progress) as bar:
-        item_bytes = 4 * engine.backend.anatomy.width * sum(map(len, sites.values()))
-        for chunk in _chunks(list(missing.values()), item_bytes, engine.budget):
-            _compute(engine, chunk, sites, shelves, bar)
+    chunks = _chunks(engine, list(distinct.values()), missing, sum(map(len, sites.values())), shard)
+    with engine.backend.session(), progress_bar(sum(missing), "Capturing", "row", enabled=progress) as bar:
+        if store is None:
+            for chunk in chunks:
+                _compute(engine, chunk, sites, shelves, bar)
+        else:
+            _share(
+                SharedWork(store, shard), chunks, shelves, lambda own: _compute(engine, own, sites, shelves, bar), bar
+            )
 
     texts = np.array([_row_text(row, request.positions) for row, request in zip(encoded, requests, strict=True)])
     sizes = np.array([request.count for request in requests])
@@ -123,15 +130,46 @@ def _row_text(row: Encoded, positions: Int[np.ndarray, " selected"]) -> RowText:
     return RowText(row.words, len(row.ids), partial(token_pieces, tokenizer, ids))
 
 
+def _chunks(
+    engine: Engine, requests: Sequence[_Request], missing: Sequence[bool], layers: int, shard: str | None
+) -> list[list[_Request]]:
+    rows, item_bytes = [request.row for request in requests], 4 * engine.backend.anatomy.width * layers
+    sizes = [request.count * item_bytes for request in requests]
+    chunks = missing_chunks(rows, sizes, missing, engine.full_budget, numbered=shard is not None)
+    return [[requests[index] for index in chunk] for chunk in chunks]
+
+
+def _share(
+    work: SharedWork,
+    chunks: Sequence[Sequence[_Request]],
+    shelves: Mapping[str, Any],
+    compute: Callable[[Sequence[_Request]], None],
+    bar: Any,
+) -> None:
+    keys = [[request.key for request in chunk] for chunk in chunks]
+
+    def is_done(unit: int) -> bool:
+        if done := all(shelf.holds(keys[unit]) for shelf in shelves.values()):
+            bar.update(len(keys[unit]))
+        return done
+
+    first = next(iter(shelves.values()))
+    work.complete([first.name_of(own) for own in keys], is_done, lambda unit: compute(chunks[unit]))
+
+
 def _shelves(
-    engine: Engine, requests: Sequence[_Request], sites: Mapping[str, tuple[int, ...]], store: PathLike | None
+    engine: Engine,
+    requests: Sequence[_Request],
+    keys: Collection[bytes],
+    sites: Mapping[str, tuple[int, ...]],
+    store: PathLike | None,
 ) -> Mapping[str, Shelf | _Memory]:
     if store is None:
         return {site: _Memory(requests, layers) for site, layers in sites.items()}
     if not engine.backend.has_weights:
         raise InterpError("A store is keyed by the model's weights, which are remote. Use acts.save(folder) instead.")
     weights = weights_fingerprint(engine.backend.hf)
-    return {site: Shelf(store, weights, site, layers) for site, layers in sites.items()}
+    return {site: Shelf(store, weights, engine.backend.space.at(site), layers, keys) for site, layers in sites.items()}
 
 
 def _guard_store(backend: Backend, *, writing: bool) -> None:
@@ -153,7 +191,7 @@ def _compute(
     shelves: Mapping[str, Shelf | _Memory],
     bar: Any,
 ) -> None:
-    reader = _read(engine, chunk, sites, bar)
+    reader = within_memory(engine, partial(_read, engine, chunk, sites, bar, bar.n))
     counts = [request.count for request in chunk]
     owners = np.repeat([request.index for request in chunk], counts)
     try:
@@ -173,7 +211,8 @@ def _compute(
         shelf.add([request.key for request in chunk], counts, reader.values(site))
 
 
-def _read(engine: Engine, chunk: Sequence[_Request], sites: Mapping[str, Sequence[int]], bar: Any) -> Reader:
+def _read(engine: Engine, chunk: Sequence[_Request], sites: Mapping[str, Sequence[int]], bar: Any, done: int) -> Reader:
+    bar.update(done - bar.n)  # an attempt that ran out of memory may have moved it
     job = engine.prepare([request.row for request in chunk])
     nodes = np.concatenate([path[request.positions] for path, request in zip(job.paths, chunk, strict=True)])
     mean = chunk[0].mean
@@ -184,24 +223,3 @@ def _read(engine: Engine, chunk: Sequence[_Request], sites: Mapping[str, Sequenc
         reader.keep(engine.run(step, reader.reads(step)).reads)
         bar.update(len(step.computes(last_nodes)))
     return reader
-
-
-def _chunks(requests: list[_Request], item_bytes: int, budget: int) -> Iterator[list[_Request]]:
-    """Cut the sorted rows into units of work, each of which becomes a shard.
-
-    A prefix that spans a cut is computed on both sides, so a cut waits until that is a small share of the work,
-    and until there is enough to fill a pass.
-    """
-    chunk: list[_Request] = []
-    size = tokens = 0
-    for request in sorted(requests, key=lambda request: request.row.sort_key):
-        shared = common_prefix(chunk[-1].row.names, request.row.names) if chunk else 0
-        full = size >= _CHUNK_BYTES or tokens >= _MOST_PASSES * budget
-        if size >= _LARGEST_CHUNK_BYTES or (full and tokens >= max(budget, 16 * shared)):
-            yield chunk
-            chunk, size, tokens, shared = [], 0, 0, 0
-        chunk.append(request)
-        size += request.count * item_bytes
-        tokens += len(request.row) - shared
-    if chunk:
-        yield chunk

@@ -12,6 +12,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.engine.engine import Engine
+from interp.engine.memory import in_halves
 from interp.engine.rows import Row
 from interp.errors import InterpError, InterpWarning, at_row, listing
 from interp.progress import progress_bar
@@ -84,7 +85,8 @@ def score(
             pairs = [
                 (row, option) for row in order[start : start + _ROWS_AT_ONCE] for option in range(len(tokens[row]))
             ]
-            totals = _sum_logprobs(engine, [(encoded[r], rows[r], tokens[r][o]) for r, o in pairs], bar)
+            sequences = [(encoded[row], rows[row], tokens[row][option]) for row, option in pairs]
+            totals = torch.cat(in_halves(engine, sequences, lambda part: _sum_logprobs(engine, part, bar)))
             require_numbers(totals, [row for row, _ in pairs])
             logprobs[tuple(torch.tensor(pairs).T)] = totals
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from interp.errors import InterpError, at_row
+from interp.errors import InterpError, at_row, listing
+from interp.tables.table import TEXT_COLUMNS
 from interp.text.chats import Message, Template, Turn, as_chat, content_of
 from interp.text.dialogue import Dialogue
 from interp.text.pieces import align, decode, token_pieces
 from interp.text.reasoning import with_reasoning
 
 _CONTEXT_TOKENS = 8
+_CHARACTERS_PER_TOKEN = 32  # several times what any language averages
 
 Inputs = Any
 """One input or a sequence of them. An input is a string, a chat (a list of messages) or a list of token ids."""
@@ -190,12 +192,20 @@ class Encoder:
             text.encode()
         except UnicodeEncodeError as error:
             raise InterpError(f"the text is not valid Unicode at character {error.start}.") from None
+        self._refuse_early(text)
         ids = self.tokenizer(text, add_special_tokens=add_special, truncation=False, verbose=False)["input_ids"]
         if not ids:
             raise InterpError(f"the tokenizer makes no tokens of {text!r:.80}.")
         if max(ids) >= self.vocabulary:
             raise InterpError(f"the tokenizer gives id {max(ids)}, which this model lacks. Is it the model's own?")
         return np.array(ids, dtype=np.int64)
+
+    def _refuse_early(self, text: str) -> None:
+        """If a huge text's start is too long already, spare the minutes that tokenising all of it takes."""
+        if self.context is not None and len(text) > (start := _CHARACTERS_PER_TOKEN * self.context):
+            length = len(self.tokenizer(text[:start], add_special_tokens=False, verbose=False)["input_ids"])
+            if length > 2 * self.context:
+                self.require_fits(length, f"it has {len(text):,} characters, and the first {start:,} are")
 
     def _require_tokenizer(self) -> None:
         if self.tokenizer is None:
@@ -209,15 +219,25 @@ def prefills_per_row(prefill: str | Sequence[str] | None, rows: int) -> list[str
     return prefills
 
 
+def _text_column(source: Any) -> list[Any]:
+    from interp.tables.reader import read_table  # pandas is slow to import
+
+    table = read_table(source)
+    try:
+        name = table.find(None, TEXT_COLUMNS)
+    except InterpError:
+        raise InterpError(f"Cannot tell the text column among {listing(table.columns)}. Pass that column.") from None
+    return table.texts(name)
+
+
 def as_rows(inputs: Inputs) -> list[Any]:
-    """The rows of `inputs`. A lone string, chat or list of ids is one row."""
+    """The rows of `inputs`. A lone string, chat or list of ids is one row. A table gives its text column."""
     if isinstance(inputs, str | Dialogue):
         return [inputs]
-    if isinstance(inputs, Mapping | set | bytes) or hasattr(inputs, "columns") or not isinstance(inputs, Iterable):
-        raise InterpError(
-            f"Expected a list of strings, chats or token ids, but got a {type(inputs).__name__}. "
-            "From a table, pass one column."
-        )
+    if hasattr(inputs, "columns") or hasattr(inputs, "column_names"):
+        return _text_column(inputs)
+    if isinstance(inputs, Mapping | set | bytes) or not isinstance(inputs, Iterable):
+        raise InterpError(f"Expected a list of strings, chats or token ids, but got a {type(inputs).__name__}.")
     rows = inputs.tolist() if hasattr(inputs, "tolist") else list(inputs)
     if not rows:
         raise InterpError("There are no inputs.")

@@ -1,14 +1,22 @@
 import shutil
 import threading
 
+import numpy as np
 import peft
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import interp
+from interp.engine import chunks
+from interp.engine.rows import Row
+from interp.storage import shelf
 from interp.storage.fingerprint import fold
+from interp.storage.saved import INDEX, INDEX_NAME
 from interp.tasks import capture
 from tests import zoo
+from tests.experiments.commands import command
 
 ROWS = zoo.awkward_rows()
 
@@ -31,7 +39,7 @@ def model():
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(capture, "_LARGEST_CHUNK_BYTES", 2000)
+    monkeypatch.setattr(chunks, "_LARGEST_CHUNK_BYTES", 2000)
 
 
 @pytest.mark.parametrize("pool", ["last", "mean", None])
@@ -151,12 +159,105 @@ def test_values_beyond_float16_round_trip(model, tmp_path):
 @pytest.mark.parametrize(
     "damage", [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:-2000] + b"\x01" * 8 + b[-1992:]]
 )
-def test_a_damaged_shard_is_named_and_never_read(model, tmp_path, damage):
+def test_a_damaged_shard_is_named_and_only_its_rows_are_computed_again(model, tmp_path, damage, small_shards):
+    expected, whole = model.capture(ROWS, store=tmp_path).values, model.usage.tokens_computed
+    shard = max(tmp_path.glob("*/*.safetensors"), key=lambda file: file.stat().st_size)
+    shard.write_bytes(damage(shard.read_bytes()))
+    with pytest.warns(interp.InterpWarning, match=f"{shard.name} is damaged"):
+        assert torch.equal(model.capture(ROWS, store=tmp_path).values, expected)
+    assert whole < model.usage.tokens_computed < 2 * whole
+    assert interp.Store(tmp_path).verify() == []
+
+
+def test_damage_in_a_store_too_large_to_check_first_is_an_error_on_reading(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "_VERIFIED_AT_ONCE", 0)
     model.capture(ROWS, store=tmp_path)
     (shard,) = tmp_path.glob("*/*.safetensors")
-    shard.write_bytes(damage(shard.read_bytes()))
-    with pytest.raises(interp.InterpError, match=f"{shard.name} is damaged.*Delete that file"):
+    shard.write_bytes((content := shard.read_bytes())[:-2000] + b"\x01" * 8 + content[-1992:])
+    with pytest.raises(interp.InterpError, match=f"{shard.name} is damaged.*interp store prune"):
         _ = model.capture(ROWS, store=tmp_path).values
+
+
+def test_shards_divide_the_rows_and_the_last_returns_them_all(model, tmp_path, small_shards):
+    expected, computed = model.capture(ROWS, store=tmp_path / "one").values, [model.usage.tokens_computed]
+    for shard in ("3/3", "1/3"):
+        with pytest.raises(interp.Unfinished, match="left to the other shards"):
+            model.capture(ROWS, store=tmp_path / "three", shard=shard)
+        computed.append(model.usage.tokens_computed)
+    assert torch.equal(model.capture(ROWS, store=tmp_path / "three", shard="2/3").values, expected)
+    assert computed[0] < computed[1] < computed[2] < model.usage.tokens_computed == 2 * computed[0]
+    with pytest.raises(interp.InterpError, match="Write I/N"):
+        model.capture(ROWS, store=tmp_path, shard="4/3")
+
+
+@given(st.lists(st.tuples(st.lists(st.integers(0, 2), min_size=1, max_size=6), st.booleans()), min_size=1, max_size=30))
+def test_chunks_cover_the_missing_rows_once_and_keep_their_numbers(rows):
+    plain, missing, sizes = [Row.plain(np.array(ids)) for ids, _ in rows], [m for _, m in rows], [2**28] * len(rows)
+    pooled, numbered = (chunks.missing_chunks(plain, sizes, missing, 8, numbered=flag) for flag in (False, True))
+    for found in (pooled, numbered):
+        assert sorted(index for chunk in found for index in chunk) == np.flatnonzero(missing).tolist()
+    fresh = chunks.missing_chunks(plain, sizes, [True] * len(rows), 8, numbered=True)
+    assert all(set(part) <= set(whole) for part, whole in zip(numbered, fresh, strict=True))
+    in_order = [rows[index][0] for chunk in fresh for index in chunk]
+    assert in_order == sorted(in_order)
+
+
+def test_the_command_lists_verifies_and_prunes_nothing_but_the_stores_own_files(model, tmp_path, small_shards):
+    store, outside = tmp_path / "store", tmp_path / "outside.safetensors"
+    model.capture(ROWS, layers=[1, 2], store=store)
+    interp.wrap(zoo.build("gpt2")).capture(ROWS[:1], store=store)
+    contents = interp.Store(tmp_path).contents().set_index("model")
+    assert contents.loc["LlamaForCausalLM", ["site", "layers", "rows"]].tolist() == ["resid_post", "1-2", 14]
+    assert (
+        "GPT2LMHeadModel" in command("store", "list", store).output,
+        command("store", "verify", store).exit_code,
+    ) == (True, 0)
+
+    shard = next(store.glob(f"{contents.at['LlamaForCausalLM', 'id']}*/*.safetensors"))
+    outside.write_text("mine")
+    kept = [shard.with_name("notes.safetensors"), shard.with_name(f"{'0' * 32}.safetensors")]
+    kept[0].write_text("mine")
+    kept[1].symlink_to(outside)
+    (left := shard.with_name(f".{'0' * 32}.partial")).touch()
+    shard.write_bytes(shard.read_bytes()[:-1])
+    verified = command("store", "verify", store)
+    assert (verified.exit_code, shard.name in verified.output) == (1, True)
+    assert "To delete: 2 files" in command("store", "prune", store, "--dry-run").output
+    with interp.SharedWork(store).alone("writing"):
+        command("store", "prune", store)
+    assert (shard.exists(), left.exists()) == (False, True)
+    command("store", "prune", store)
+    assert "Deleted: 0 files" in command("store", "prune", store, "--older-than", 1).output
+    command("store", "prune", store, "--model", "GPT2LMHeadModel")
+    assert interp.Store(store).contents()["model"].tolist() == ["LlamaForCausalLM"]
+    assert [file.exists() for file in (left, outside, *kept)] == [False, True, True, True]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"starts": torch.tensor([-1, 0])}, "outside its shards"),
+        ({"counts": torch.tensor([1, 2**62])}, "outside its shards"),
+        ({"layers": [7]}, "other layers"),
+        ({"shards": ["../elsewhere.safetensors"]}, "outside its folder"),
+        ({"shards": []}, "is damaged"),
+        ({"space": {"__class__": "os.system"}}, "is damaged"),
+    ],
+)
+def test_a_foreign_index_with_sound_checksums_is_refused(tmp_path, change, message):
+    interp.Activations.from_arrays(torch.ones(2, 1, 3)).save(tmp_path)
+    file = INDEX.open(tmp_path / INDEX_NAME)
+    tensors = {name: change.get(name, file.tensor(name).clone()) for name in file.names}
+    INDEX.write(file.path, tensors, {name: change.get(name, value) for name, value in file.info.items()})
+    with pytest.raises(interp.InterpError, match=message):
+        interp.Activations.load(tmp_path)
+
+
+def test_a_models_fingerprint_is_the_same_on_every_device():
+    on_device, on_cpu, other = (
+        interp.wrap(hf) for hf in (zoo.build("llama"), zoo.build("llama").cpu(), zoo.build("llama", 1))
+    )
+    assert on_device.fingerprint() == on_cpu.fingerprint() != other.fingerprint()
 
 
 def test_the_on_device_checksum_sees_signs_swaps_and_the_last_byte():

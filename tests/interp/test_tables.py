@@ -1,15 +1,31 @@
+import io
 import json
 
+import datasets
+import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import interp
+from tests import zoo
 
 TEXTS = ["NA", "007", 'She said "oui, très bien"; twice', "two\nlines", "null"]
 LABELS = [1, 0, 1, 0, 1]
 FRAME = pd.DataFrame({"statement": TEXTS, "label": LABELS})
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
 
 
 def read(tmp_path, content, name="data.csv"):
@@ -32,8 +48,14 @@ def read(tmp_path, content, name="data.csv"):
         ("a.json", json.dumps({"version": 1, "data": FRAME.to_dict("records")})),
         ("a.jsonl", FRAME.astype({"label": bool}).to_json(orient="records", lines=True) + "\n"),
         ("a.parquet", FRAME.to_parquet()),
+        (
+            "a.xlsx",
+            workbook(
+                Data=[["My data"], [], [" Statement", "LABEL"], *zip(TEXTS, map(bool, LABELS), strict=True)], Empty=[]
+            ),
+        ),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_every_format_gives_the_same_table(tmp_path, name, content):
     table = read(tmp_path, content, name)
@@ -94,3 +116,90 @@ def test_a_bad_table_names_the_cause_and_the_line(tmp_path, name, content, messa
     with pytest.raises(interp.InterpError, match=message):  # noqa: PT012
         table = read(tmp_path, content, name)
         table.texts(), table.labels()
+
+
+def test_a_workbook_of_several_sheets_needs_one_named(tmp_path):
+    with pytest.raises(interp.InterpError, match=r"'One', 'Two'. Name one, as in 'a.xlsx#One'"):
+        read(tmp_path, workbook(One=[["text"], ["a"]], Two=[["text", "label"], [7, 1.0], ["b", None]]), "a.xlsx")
+    table = interp.read_table(tmp_path / "a.xlsx#Two")
+    assert table.texts() == ["7", "b"]
+    with pytest.raises(interp.InterpError, match=r"sheet row 3 .*'label' has no value"):
+        table.labels()
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, datasets.Dataset.from_pandas, pd.DataFrame.convert_dtypes])
+def test_frames_and_data_sets_are_tables_and_inputs(convert):
+    table, model = interp.read_table(convert(FRAME)), zoo.model("llama")
+    assert (table.texts(), table.labels()) == (TEXTS, LABELS)
+    chats = [zoo.chat("Hello"), zoo.chat("Hi", "there")]
+    assert torch.equal(model.capture(convert(pd.DataFrame({"messages": chats}))).values, model.capture(chats).values)
+    with pytest.raises(interp.InterpError, match=r"\(row 2\): 'label' has no value"):
+        interp.read_table(convert(FRAME.assign(label=[1, None, 1, 0, 1]))).labels()
+
+
+_WORDS = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), max_size=8)
+
+
+@given(
+    st.lists(_WORDS, min_size=1, max_size=4),
+    st.sampled_from([json.dumps, str, lambda x: str(np.array(x, dtype=object))]),
+)
+def test_a_list_in_a_cell_comes_back_however_it_was_written(words, write):
+    chat = [{"role": "user", "content": word} for word in words]
+    table = interp.read_table(pd.DataFrame({"choices": [write(words), "[1] A source"], "messages": write(chat)}))
+    assert (table.lists("choices"), table.texts()) == ([words, "[1] A source"], [chat, chat])
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["NA", "null", "007", "a, b; c", 'très "x"', "1,5"]), st.integers(-999, 999)),
+        min_size=2,
+    ),
+    st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", ".")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["", "My data\n\n"]),
+)
+def test_any_mix_of_dialects_gives_the_same_table(tmp_path_factory, rows, marks, encoding, end, title):
+    frame = pd.DataFrame([(text, number / 100) for text, number in rows], columns=["Text", " label"])
+    content = title + frame.to_csv(index=False, sep=marks[0], decimal=marks[1], lineterminator=end)
+    table = read(tmp_path_factory.mktemp("csv"), content.encode(encoding))
+    assert (table.texts(), table.labels()) == (frame["Text"].tolist(), frame[" label"].tolist())
+
+
+@given(
+    st.sampled_from(
+        [FRAME.to_csv().encode(), FRAME.to_json().encode(), FRAME.to_parquet(), workbook(A=[["text"], ["a"]])]
+    ),
+    st.data(),
+)
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, content, data):
+    at = data.draw(st.integers(0, len(content)))
+    try:
+        found = len(
+            read(tmp_path_factory.mktemp("bad"), content[:at] + data.draw(st.binary(max_size=4)) + content[at + 2 :])
+        )
+    except interp.InterpError as error:
+        found = "data.csv" in str(error)
+    assert found
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: "text,label\nIt is so,1\nIt is not,0\nTotal,1\n", "line 4: this looks like a total"),
+        (lambda: "text,label\na,1\ntext,label\nb,0\n", "line 3: the header is there again"),
+        (lambda: '{"text": "' + "a" * 10_000_001 + '"}', "the limit is 10,000,000"),
+        (lambda: '{"text": ' + "[" * 65 + "]" * 65 + "}", "more than 64 levels"),
+        (lambda: "a" * 11_000_000, "INTERP_MAX_TABLE_GB"),
+        (lambda: workbook(A=[["a" * 30_000 + str(n)] for n in range(400)]), "unpacks to"),
+    ],
+)
+def test_what_is_not_data_or_is_beyond_the_limits_is_refused(tmp_path, monkeypatch, content, message):
+    monkeypatch.setenv("INTERP_MAX_TABLE_GB", "0.0105")
+    with pytest.raises(interp.InterpError, match=message):
+        read(tmp_path, content())
+
+
+def test_in_a_list_of_words_total_is_a_word(tmp_path):
+    assert read(tmp_path, "text,label\ncat,1\ndog,0\ntotal,1\n").texts() == ["cat", "dog", "total"]

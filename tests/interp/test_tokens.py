@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import interp
+from interp.text.encoding import Encoder
 from tests import zoo
 from tests.zoo import chat
 
@@ -157,3 +158,16 @@ def test_inputs_come_in_any_container():
 
 def test_roles_on_the_real_tokenizer(smol):
     assert selected(smol, chat(ECHO, ECHO), interp.role("assistant")) == ECHO
+
+
+@given(st.sets(st.integers(0, 7)), st.sets(st.integers(0, 7), min_size=1), st.slices(8))
+def test_selectors_combine_as_sets_do(a, b, part):
+    (row,) = Encoder(None, 512, None).encode([list(range(8))])
+    first, second = interp.position(sorted(a)), interp.position(sorted(b))
+    found = [np.flatnonzero(s.mask(row)).tolist() for s in (first | second, first & ~second, (first | second)[part])]
+    assert found == [sorted(a | b), sorted(a - b), sorted(sorted(a | b)[part])]
+
+
+def test_a_huge_row_is_refused_by_its_start():
+    with pytest.raises(interp.InterpError, match="Row 1: it has 50,000,000 characters, and the first 8,192 are"):
+        zoo.model("llama").capture(["Hello", "word " * 10_000_000])

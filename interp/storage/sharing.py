@@ -1,0 +1,92 @@
+"""Several processes at work in one folder: Ray workers, the jobs of an array, or one command started twice.
+
+A unit of work is claimed by a file lock, which the system releases if its holder dies. So there is no coordinator,
+and nothing to clean up after a kill.
+"""
+
+import errno
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from interp.errors import InterpError, InterpWarning, Unfinished
+from interp.storage.tensorfile import PathLike
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+class SharedWork:
+    """Work whose results go into `folder`, and that any number of processes may be doing at once.
+
+    With `shard="I/N"`, this process takes every Nth unit only. I may count from 0 or from 1: N/N is 0/N.
+    """
+
+    def __init__(self, folder: PathLike, shard: str | None = None) -> None:
+        self._locks, self.shard = Path(folder) / ".locks", shard
+        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "0/1" if shard is None else shard.strip())
+        if not match or not int(match[2]) or int(match[1]) > int(match[2]):
+            raise InterpError(f"Cannot read the shard {shard!r}. Write I/N, such as 2/8, with I at most N.")
+        self._index, self._count = int(match[1]), int(match[2])
+
+    def complete(self, names: Sequence[str], is_done: Callable[[int], bool], do: Callable[[int], None]) -> None:
+        """Do each named unit that nobody else is doing, and then wait for the others', or take over if they die.
+
+        Raises `Unfinished` if units of other shards are left.
+        """
+        left = set(range(len(names)))
+        for wait in (False, True):
+            for unit in sorted(left):
+                if is_done(unit):
+                    left.remove(unit)
+                elif (unit - self._index) % self._count == 0:
+                    with suppress(Timeout), self._holding(names[unit], wait=wait):
+                        if not is_done(unit):
+                            do(unit)
+                        left.remove(unit)
+                    if unit not in left:  # whoever takes this lock from now on finds the work done
+                        with suppress(OSError):
+                            (self._locks / names[unit]).unlink()
+        if others := sum(not is_done(unit) for unit in left):
+            raise Unfinished(
+                f"Shard {self.shard} has done its share. Of {len(names):,} batches, {others:,} are left to the other "
+                "shards, and the last to finish does the rest."
+            )
+
+    @contextmanager
+    def alone(self, name: str) -> Iterator[None]:
+        """One process at a time is inside a block of this name."""
+        with self._holding(name, wait=True):
+            yield
+
+    def is_busy(self) -> bool:
+        """Whether any process is at work on a unit now."""
+        try:
+            for file in self._locks.glob("*"):
+                with self._holding(file.name, wait=False):
+                    pass
+        except Timeout:
+            return True
+        return False
+
+    @contextmanager
+    def _holding(self, name: str, *, wait: bool) -> Iterator[None]:
+        # A soft lock would outlive a job that was killed on another machine, and block every resume.
+        lock = FileLock(self._locks / name, fallback_to_soft=False)
+        try:
+            self._locks.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=wait)
+        except Timeout:
+            raise
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise InterpError(f"Cannot write in {self._locks.parent}: {error.strerror}.") from error
+            message = f"The file system of {self._locks.parent} has no locks. Run one process, or one for each shard."
+            warnings.warn(message, InterpWarning, stacklevel=1)
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,37 @@
+"""How large a table may be. Past these, a file is far more likely a mistake than data."""
+
+import os
+from typing import Any
+
+from interp.errors import InterpError
+
+LONGEST_CELL = 10_000_000
+"""Characters: some two million tokens."""
+
+DEEPEST = 64
+
+_GIGABYTES, _VARIABLE = 4, "INTERP_MAX_TABLE_GB"
+
+
+def require_size(name: str, size: int, what: str = "has") -> None:
+    try:
+        limit = float(os.environ.get(_VARIABLE) or _GIGABYTES)
+    except ValueError:
+        raise InterpError(f"{_VARIABLE} must be a number, but is {os.environ[_VARIABLE]!r}.") from None
+    if size > limit * 1e9:
+        raise InterpError(
+            f"{name} {what} {size / 1e9:.3g} GB, and a table is read whole, up to {limit:g} GB. "
+            f"Split it, or raise the limit with {_VARIABLE}."
+        )
+
+
+def excess(cell: Any, depth: int = 0) -> str | None:
+    """What puts a cell beyond the limits, if anything does."""
+    if isinstance(cell, str):
+        return f"has {len(cell):,} characters, and the limit is {LONGEST_CELL:,}" if len(cell) > LONGEST_CELL else None
+    if not isinstance(cell, list | dict):
+        return None
+    if depth == DEEPEST:
+        return f"is nested more than {DEEPEST} levels deep"
+    parts = cell.values() if isinstance(cell, dict) else cell
+    return next(filter(None, (excess(part, depth + 1) for part in parts if isinstance(part, str | list | dict))), None)

@@ -1,0 +1,35 @@
+"""Lists that a CSV cell holds as text."""
+
+import ast
+import io
+import json
+import tokenize
+from contextlib import suppress
+from typing import Any
+
+from interp.tables.limits import excess
+
+_ITEMS = (tokenize.STRING, tokenize.NUMBER)
+
+
+def as_list(cell: Any) -> Any:
+    """The list that a text spells in JSON, or as pandas writes a list or an array. Any other cell as it is."""
+    if not isinstance(cell, str) or not cell.lstrip().startswith("["):
+        return cell
+    for parse in (json.loads, _python_literal):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError, tokenize.TokenError):
+            found = parse(cell.strip())
+            if isinstance(found, list) and not excess(found):
+                return found
+    return cell
+
+
+def _python_literal(text: str) -> Any:
+    """NumPy writes no commas, and Python would join its neighbouring strings into one."""
+    pieces, after_item = [], False
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.string.strip():
+            starts_item = token.type in _ITEMS or token.string in ("{", "-")
+            pieces += [","] * (after_item and starts_item) + [token.string]
+            after_item = token.type in _ITEMS or token.string == "}"
+    return ast.literal_eval(" ".join(pieces))

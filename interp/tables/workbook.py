@@ -1,0 +1,55 @@
+"""An Excel workbook's cells, as the text that its CSV export would have."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from datetime import datetime, time
+from typing import Any
+
+from interp.errors import InterpError, first_line, listing
+from interp.tables.layout import Line
+from interp.tables.limits import require_size
+
+
+def read_workbook(content: bytes, name: str, sheet: str | None) -> list[Line]:
+    """The filled rows of the named sheet, or of the only visible one that has any."""
+    import openpyxl
+
+    try:
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        require_size(name, unpacked, "unpacks to")
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+            shown = [
+                own for own in book.worksheets if own.title == sheet or (not sheet and own.sheet_state == "visible")
+            ]
+            filled = {own.title: lines for own in shown if (lines := list(_lines(own)))}
+    except (InterpError, MemoryError):
+        raise
+    except Exception as error:  # zip, XML and openpyxl each have errors of their own
+        raise InterpError(f"{name} is damaged, or is not an .xlsx workbook ({first_line(error)}).") from None
+    if len(filled) > 1 or (sheet and not shown):
+        sheets = list(filled) or book.sheetnames
+        raise InterpError(f"{name} has the sheets {listing(sheets)}. Name one, as in '{name}#{sheets[0]}'.")
+    return next(iter(filled.values()), [])
+
+
+def _lines(sheet: Any) -> Iterator[Line]:
+    sheet.reset_dimensions()  # some programs state a smaller size than they wrote
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = list(map(_text, row))
+        if any(cell.strip() for cell in cells):
+            yield number, cells
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float) and float(value).is_integer():
+        digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0  # 7 is shown as 007
+        return f"{int(value):0{digits}d}"
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
