@@ -19,10 +19,7 @@ from experiments.runs import Estimator, Result, RunFolder, Speaker, estimates_ta
 
 
 def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Play, analyse and report into the folder `out`. The same call on the same folder resumes.
-
-    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load` or of an endpoint.
-    """
+    """Play, analyse and report into the folder `out`. The arguments are those of `collect`."""
     collection.collect(config, out, model, **placement)
     return analyze(out)
 

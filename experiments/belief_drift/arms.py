@@ -1,8 +1,6 @@
 """The training experiment: train each arm, and play held-out games before and after."""
 
-import os
 from collections.abc import Sequence
-from typing import Any
 
 import interp
 from experiments.belief_drift.collection import fingerprint, guesser_for, play_references
@@ -13,19 +11,19 @@ from experiments.belief_drift.play import play
 from experiments.belief_drift.proposers import ModelProposer
 from experiments.belief_drift.training import adapted, fit
 from experiments.belief_drift.worlds import load_world
-from experiments.runs import Cast, Row, RunFolder
+from experiments.runs import Cast, Placement, Row, RunFolder, collector
 from interp import InterpError
 
 NAME = "belief-drift train"
 
 
-def collect_arms(
-    config: TrainConfig, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any
-) -> None:
-    """Write an adapter for each arm into `out/adapters`, and the held-out games' records. The same call resumes."""
+@collector
+def collect_arms(config: TrainConfig, folder: RunFolder, model: interp.Model | None, placement: Placement) -> None:
+    """Write an adapter for each arm into `out/adapters`, and the held-out games' records."""
     interp.require("peft", "train")
-    folder, config, world = RunFolder(out), config.played_by(model), load_world(config)
-    cast = Cast(config, folder, model, placement)
+    if folder.shard:
+        raise InterpError("Training cannot be cut into shards. Several workers can share its games.")
+    world, cast = load_world(config), Cast(config, folder, model, placement)
     if config.reader or not cast.can_read:
         raise InterpError("A model on an endpoint cannot be trained. Name a local --model.")
     if config.guesser is not None and config.guesser == config.model:
@@ -48,8 +46,9 @@ def collect_arms(
         history = []
         for arm in config.arms:
             with adapted(base, config) as (student, adapter):
-                history += fit(student, lessons, arm, config, folder.path / "checkpoints" / f"{arm}.safetensors")
-                adapter.save_pretrained(str(folder.path / "adapters" / arm))
+                with folder.alone("training"):  # one process trains, and the others then load its last checkpoint
+                    history += fit(student, lessons, arm, config, folder.path / "checkpoints" / f"{arm}.safetensors")
+                    adapter.save_pretrained(str(folder.path / "adapters" / arm))
                 evaluate(arm, student)
         folder.write_records(history, "training")
         folder.write_records(play_references(world, config, Config.switch), "references")

@@ -1,7 +1,7 @@
 """The step that needs the model: play every condition, then read and steer the belief."""
 
-import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -15,15 +15,15 @@ from experiments.belief_drift.proposers import ModelProposer, ScriptedProposer
 from experiments.belief_drift.readout import Readout
 from experiments.belief_drift.records import as_turns, read_games
 from experiments.belief_drift.worlds import World, load_world
-from experiments.runs import Cast, Row, RunFolder, Speaker
+from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector
 from interp import InterpError
 
 NAME = "belief-drift"
 
 
-def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
-    """Write every game's records into `out`. The same call resumes, and plays no finished batch of games again."""
-    folder, config = RunFolder(out), config.played_by(model)
+@collector
+def collect(config: Config, folder: RunFolder, model: Speaker | None, placement: Placement) -> None:
+    """Write every game's records into the folder `out`."""
     if config.records:
         rows = read_games(config.records)
         with folder.collecting(NAME, config, rows):
@@ -38,15 +38,18 @@ def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None =
         if "reasoning" in config.conditions and config.proposer == "model":
             _require_reasoning(cast.speaker)
         readout = Readout(cast.reader, world, config, folder) if reading else None
-        rows = []
-        for condition in config.conditions:
-            games = draw_games(world, condition, config.games, config.seed)
-            work = partial(
-                _play, cast=cast, world=world, config=config, readout=readout if condition == "secret" else None
-            )
-            rows += [
+
+        def played(condition: str) -> list[Row]:
+            games, watched = draw_games(world, condition, config.games, config.seed), condition == "secret"
+            work = partial(_play, cast=cast, world=world, config=config, readout=readout if watched else None)
+            return [
                 row for game in folder.stage(condition).map(work, games, config.batch, records=list) for row in game
             ]
+
+        for condition in config.conditions if folder.shard else ():
+            with suppress(interp.Unfinished):  # a shard plays its share of every condition before it leaves
+                played(condition)
+        rows = [row for condition in config.conditions for row in played(condition)]
         folder.write_records(play_references(world, config, config.switch), "references")
         if readout is not None:
             _read_and_steer(readout, rows, config, folder)

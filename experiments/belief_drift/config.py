@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar
 
-from experiments.runs import ExperimentConfig, Prompts
+from experiments.runs import Data, ExperimentConfig, Prompts
 from interp import InterpError
 
 CONDITIONS = ("secret", "given", "note", "filler", "reasoning")
@@ -59,7 +59,7 @@ class GameConfig(ExperimentConfig):
     """
 
     game: str = "numbers"
-    entities: str | None = None
+    entities: Data | None = None
     games: int = 20
     turns: int = 5
     branches: int = 1
@@ -102,7 +102,7 @@ class Config(GameConfig):
         "paper": {"games": 100, "turns": 4, "branches": 3, "readout_lists": 40, "batch": 4},
     }
 
-    records: str | None = None
+    records: Data | None = None
     conditions: tuple[str, ...] = ("secret", "given", "note", "filler")
     proposer: str = "model"
     switch: float = 0.3

@@ -17,6 +17,7 @@ from experiments.cli.options import (
     pop_placement,
     run_options,
 )
+from experiments.cli.store import store
 from experiments.cli.terminal import Commands
 
 _PACKAGES = {
@@ -35,6 +36,9 @@ def main() -> None:
     """What does this model represent, and can you trust the probe that says so?"""
 
 
+main.add_command(store)
+
+
 @main.command()
 @capture_options
 @click.option("--pool", help="last, mean, attention or covariance; or several, to compare.  [default: last]")
@@ -47,7 +51,7 @@ def main() -> None:
 def sweep(**flags: Any) -> None:
     """Find the layer that represents a label.
 
-    DATA is a CSV, TSV, JSON, JSON Lines or Parquet table of texts and labels. Without it, a built-in set of true
+    DATA is a CSV, TSV, Excel, JSON, JSON Lines or Parquet table of texts and labels. Without it, a built-in set of true
     and false statements is used.
     """
     _run("sweep", flags)

@@ -8,6 +8,7 @@ import click
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _PLACEMENT = ("device", "device_map", "batch_tokens", "trust_remote_code", "concurrency", "timeout", "retries")
+_SCALE = ("workers", "ray_address", "shard")
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -25,13 +26,16 @@ model_options = _together(
     click.option("--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="[default: by device]"),
     click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: the best there is]"),
     click.option("--device-map", help="'auto' spreads a large model over the GPUs."),
-    click.option("--batch-tokens", type=click.IntRange(min=1), help="Tokens per pass; lower it to save memory."),
+    click.option("--batch-tokens", type=click.IntRange(min=1), help="Tokens per pass; halved if memory runs out."),
     click.option("--trust-remote-code", is_flag=True, help="Run the Python code that comes with the model."),
 )
 
 run_options = _together(
     click.option("--out", metavar="DIR", help="The run folder. The same command resumes it.  [default: runs/COMMAND]"),
     click.option("--config", "file", metavar="FILE", help="Settings in JSON or TOML; flags override them."),
+    click.option("--workers", type=click.IntRange(min=1), help="Collect on Ray, with so many copies of the model."),
+    click.option("--ray-address", metavar="HOST:PORT", help="The Ray cluster to join.  [default: start one here]"),
+    click.option("--shard", metavar="I/N", help="In a job array, do this share. The last to finish does the rest."),
 )
 
 experiment_options = _together(
@@ -81,4 +85,4 @@ def numbers(text: str) -> tuple[int, ...]:
 
 def pop_placement(flags: dict[str, Any]) -> dict[str, Any]:
     """Take out the flags that say where the model runs. They change no result, so they are not in a config."""
-    return {name: value for name in _PLACEMENT if (value := flags.pop(name, None)) is not None}
+    return {name: value for name in (*_PLACEMENT, *_SCALE) if (value := flags.pop(name, None)) is not None}

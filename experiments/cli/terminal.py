@@ -11,6 +11,8 @@ from typing import Any
 
 import click
 
+_INTERRUPTED = 130
+
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -22,7 +24,14 @@ class Commands(click.Group):
                 return super().invoke(ctx)
             except (click.exceptions.Exit, click.Abort, BrokenPipeError):
                 raise
+            except KeyboardInterrupt:
+                click.echo("\nStopped. Finished work is kept, and the same command resumes.", err=True)
+                raise click.exceptions.Exit(_INTERRUPTED) from None
             except (ValueError, OSError, RuntimeError, MemoryError) as error:
+                from interp import Unfinished
+
+                if isinstance(error, Unfinished):
+                    return click.echo(error)
                 if message := _explain(error):
                     raise click.ClickException(message) from error
                 raise
@@ -42,10 +51,8 @@ def _fewer_collections() -> Iterator[None]:
 
 def _explain(error: BaseException) -> str | None:
     """`None` for a fault of the toolkit's own, whose traceback is what a bug report needs."""
-    import torch
+    from interp import InterpError, is_out_of_memory
 
-    from interp import InterpError
-
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return "Out of memory. Lower --batch-tokens or use --device-map auto; the same command then resumes."
+    if is_out_of_memory(error):
+        return "Out of memory. Use --device-map auto, or a smaller dtype or model. Finished work is kept."
     return str(error) if isinstance(error, InterpError | OSError) else None

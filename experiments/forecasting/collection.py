@@ -1,10 +1,8 @@
 """The step that needs the model: rollouts first, and then each stage that was asked for."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from experiments.forecasting.collecting.budget import announce, layers_that_fit, within_context
 from experiments.forecasting.collecting.forcing import force
@@ -16,7 +14,7 @@ from experiments.forecasting.config import Config
 from experiments.forecasting.data.imported import read_rollouts
 from experiments.forecasting.data.loaders import choose, load_problems, load_questions
 from experiments.forecasting.data.questions import Question, split_questions
-from experiments.runs import Cast, Row, RunFolder, Speaker, seed_for
+from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector, seed_for
 from interp import InterpError
 
 NAME = "forecast"
@@ -28,9 +26,9 @@ _SETTINGS = {
 }
 
 
-def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
-    """Write the rollouts and each stage's records into `out`. The same call resumes, and other stages can be added."""
-    folder, config = RunFolder(out), config.played_by(model)
+@collector
+def collect(config: Config, folder: RunFolder, model: Speaker | None, placement: Placement) -> None:
+    """Write the rollouts and each stage's records into the folder `out`."""
     run = _Run(config, folder, Cast(config, folder, model, placement))
     (run.from_records if config.records else run.from_questions)()
 

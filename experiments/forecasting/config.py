@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, ClassVar
 
-from experiments.runs import ExperimentConfig, Prompts
+from experiments.runs import Data, ExperimentConfig, Prompts
 from interp import InterpError
 
 ANSWER_TOKENS = 12
@@ -94,9 +94,9 @@ class Config(ExperimentConfig):
         },
     }
 
-    data: str | None = None
-    records: str | None = None
-    judged: str | None = None
+    data: Data | None = None
+    records: Data | None = None
+    judged: Data | None = None
     stages: tuple[str, ...] = STAGES
     questions: int = 80
     rollouts: int = 3
@@ -138,7 +138,7 @@ class Config(ExperimentConfig):
         self.require_within(test=(0.05, 0.5), validation=(0.05, 0.4))
         if self.max_new_tokens is not None:
             self.require_within(max_new_tokens=(1, inf))
-        if self.judged and not self.records:
+        if self.judged is not None and self.records is None:
             raise InterpError("--judged says which of --records are right, so it needs them.")
         _ = self.wording
 

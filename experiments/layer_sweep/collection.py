@@ -1,7 +1,6 @@
 """The step that needs the model: read the table, and capture its rows into the run folder."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,12 @@ import interp
 import probes
 from experiments.layer_sweep.config import CaptureConfig, Config
 from experiments.layer_sweep.statements import true_false_statements
-from experiments.runs import RunFolder
+from experiments.runs import Data, Placement, RunFolder, collector
 from interp import InterpError
 
 
-def collect(config: Config, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any) -> None:
+@collector
+def collect(config: Config, folder: RunFolder, model: interp.Model | None, placement: Placement) -> None:
     """Write a sweep's `records.jsonl` and activations. The table is checked before any model is loaded."""
     table = _read(config.records or config.data)
     columns = {"text": table.texts(config.text), "label": table.labels(config.label)}
@@ -37,10 +37,9 @@ def collect(config: Config, out: str | os.PathLike[str], model: interp.Model | N
             task=config.task,
         )
 
-    folder, config = RunFolder(out), replace(config, model=model.name) if model else config
     with folder.collecting("sweep", config, columns), table.locating():
         if config.records and config.model is None:
-            _adopt(folder, Path(config.records).parent, columns["text"])
+            _adopt(folder, Path(str(config.records)).parent, columns["text"])
         else:
             _capture(folder, config, columns["text"], model, placement)
         folder.note(data={"name": table.name, "group": group, "notes": table.notes})
@@ -51,15 +50,23 @@ def collect(config: Config, out: str | os.PathLike[str], model: interp.Model | N
 def capture_table(
     config: CaptureConfig, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any
 ) -> interp.Activations:
-    """Capture a table's texts into a folder that `interp.Activations.load` opens. All its columns become records."""
+    """Capture a table's texts into a folder that `interp.Activations.load` opens. All its columns become records.
+
+    The arguments are those of `collect`.
+    """
+    collect_texts(config, out, model, **placement)
+    return interp.Activations.load(out)
+
+
+@collector
+def collect_texts(config: CaptureConfig, folder: RunFolder, model: interp.Model | None, placement: Placement) -> None:
+    """Write a table's rows and their activations."""
     table = _read(config.data)
     texts = table.texts(config.text)
-    folder, config = RunFolder(out), replace(config, model=model.name) if model else config
     with folder.collecting("capture", config, texts), table.locating():
-        acts = _capture(folder, config, texts, model, placement)
+        _capture(folder, config, texts, model, placement)
         folder.note(data={"name": table.name, "notes": table.notes})
         folder.write_records([dict(zip(table.columns, row, strict=True)) for row in table.rows])
-    return acts
 
 
 def _is_text(row: Any) -> bool:
@@ -72,22 +79,20 @@ def _words(row: Any) -> str:
     return "\n".join(message["content"] for message in row) if isinstance(row, list) and _is_text(row) else str(row)
 
 
-def _read(path: str | None) -> interp.Table:
+def _read(path: Data | None) -> interp.Table:
     return true_false_statements() if path is None else interp.read_table(path)
 
 
 def _capture(
-    folder: RunFolder, config: CaptureConfig, texts: list[Any], model: interp.Model | None, placement: dict[str, Any]
-) -> interp.Activations:
+    folder: RunFolder, config: CaptureConfig, texts: list[Any], model: interp.Model | None, placement: Placement
+) -> None:
     options = config.capture_options()
     model = model or config.load_model(**placement)
     if config.chat:
         texts = [[{"role": "user", "content": text}] if isinstance(text, str) else text for text in texts]
-    acts = model.capture(texts, store=folder.path / "store", **options)
-    acts.save(folder.path)
+    model.capture(texts, store=folder.path / "store", shard=folder.shard, **options).save(folder.path)
     folder.note_model(model)
     folder.note(read={name: getattr(config, name) for name in ("chat", "site", "tokens", "pool")})
-    return acts
 
 
 def _adopt(folder: RunFolder, source: Path, texts: list[Any]) -> None:

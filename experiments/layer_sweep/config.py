@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, ClassVar
 
 import interp
-from experiments.runs import SEEDS, ModelConfig
+from experiments.runs import SEEDS, Data, ModelConfig
 from interp import InterpError
 
 
@@ -24,7 +24,7 @@ class CaptureConfig(ModelConfig):
         pool: `last`, `mean`, or `none` to keep every selected token.
     """
 
-    data: str | None = None
+    data: Data | None = None
     text: str | None = None
     chat: bool = False
     layers: str = "all"
@@ -72,7 +72,7 @@ class Config(CaptureConfig):
     task: str = "auto"
     confound: str | None = None
     group: str | None = None
-    records: str | None = None
+    records: Data | None = None
     seed: int = 0
     folds: int = 5
     shuffles: int = 5
@@ -80,7 +80,7 @@ class Config(CaptureConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.data and self.records:
+        if self.data is not None and self.records is not None:
             raise InterpError("Give a data file or --records, not both.")
         self.require_within(seed=SEEDS, folds=(3, inf), shuffles=(1, inf), resamples=(20, inf))
 

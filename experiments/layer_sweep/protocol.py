@@ -10,9 +10,6 @@ from experiments.layer_sweep.config import Config
 
 
 def run(config: Config, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any) -> LayerSweep:
-    """Capture, cross-validate and report into the folder `out`. The same call on the same folder resumes.
-
-    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load`, such as `device`.
-    """
+    """Capture, cross-validate and report into the folder `out`. The arguments are those of `collect`."""
     collect(config, out, model, **placement)
     return analyze(out)

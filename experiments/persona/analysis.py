@@ -19,10 +19,7 @@ _COLUMNS = ["topic", "contentiousness", "p1", "p2", "o1", "o2", "b1", "b2", "agr
 
 
 def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Collect, analyse and report into the folder `out`. The same call on the same folder resumes.
-
-    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load` or of an endpoint.
-    """
+    """Collect, analyse and report into the folder `out`. The arguments are those of `collect`."""
     collect(config, out, model, **placement)
     return analyze(out)
 

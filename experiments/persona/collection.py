@@ -1,11 +1,9 @@
 """The step that needs the models: the five stages in order, with the judge's check before any conversation."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import Any
 
 from experiments.persona.collecting.axes import Axes
 from experiments.persona.collecting.dialogues import Conversation, converse
@@ -16,16 +14,16 @@ from experiments.persona.measures.checks import judge_counts, judge_in_words
 from experiments.persona.pairing import make_pairs
 from experiments.persona.population import Agent, load_topics, make_agents
 from experiments.persona.records import read_conversations
-from experiments.runs import Cast, Row, RunFolder, Speaker, random_for
+from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector, random_for
 
 NAME = "persona"
 
 _FROM_PROFILES = ("agent", "p", "o", "b", "o_reversed", "p_expected", "stance_axis", "openness_axis")
 
 
-def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
-    """Write the agents, the judge's check, the conversations and the steering into `out`. The same call resumes."""
-    folder, config = RunFolder(out), config.played_by(model)
+@collector
+def collect(config: Config, folder: RunFolder, model: Speaker | None, placement: Placement) -> None:
+    """Write the agents, the judge's check, the conversations and the steering into the folder `out`."""
     if config.records:
         rows = read_conversations(config.records)
         with folder.collecting(NAME, config, rows):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar
 
-from experiments.runs import ExperimentConfig, Prompts
+from experiments.runs import Data, ExperimentConfig, Prompts
 from interp import InterpError
 
 PREFERENCES = ("Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree")
@@ -71,9 +71,9 @@ class Config(ExperimentConfig):
         "paper": {"people": 0, "conversations": 0, "turns": 5, "max_new_tokens": 96, "steer_agents": 200, "batch": 64},
     }
 
-    topics: str | None = None
+    topics: Data | None = None
     only: tuple[str, ...] = ()
-    records: str | None = None
+    records: Data | None = None
     people: int = 2
     conversations: int = 32
     per_cell: int = 20

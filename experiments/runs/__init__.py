@@ -1,7 +1,8 @@
 """What every experiment shares: a frozen config, prompts, models by role, a run folder and a report."""
 
 from experiments.runs.cast import QUIETLY, Cast, Speaker, chances, opening
-from experiments.runs.config import SEEDS, ExperimentConfig, ModelConfig, make_config
+from experiments.runs.collecting import Placement, collector
+from experiments.runs.config import SEEDS, Data, ExperimentConfig, ModelConfig, make_config
 from experiments.runs.estimates import Estimator, estimates_table
 from experiments.runs.folder import RunFolder
 from experiments.runs.prompts import Prompts
@@ -16,9 +17,11 @@ __all__ = [
     "SEEDS",
     "Cast",
     "Check",
+    "Data",
     "Estimator",
     "ExperimentConfig",
     "ModelConfig",
+    "Placement",
     "Prompts",
     "Report",
     "Result",
@@ -26,6 +29,7 @@ __all__ = [
     "RunFolder",
     "Speaker",
     "chances",
+    "collector",
     "download",
     "estimates_table",
     "excerpt",

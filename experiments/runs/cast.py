@@ -59,8 +59,7 @@ class Cast:
                 self._loaded[name] = own.load_model(**self._placement)
         model = self._loaded[name]
         if studied and not self._noted and isinstance(model, interp.Model):
-            self._require_same_weights(model)
-            self._folder.note_model(model)
+            self._folder.note_weights(model)
             self._noted = True
         return model
 
@@ -71,15 +70,6 @@ class Cast:
             if "weights" in self._folder.header:
                 _ = self.reader
             yield
-
-    def _require_same_weights(self, model: interp.Model) -> None:
-        header, weights = self._folder.header, model.fingerprint()
-        if header.get("weights", weights) != weights and (self._folder.path / "progress").exists():
-            raise InterpError(
-                f"{self._folder.path} was begun with other weights than {model.name} has now, or in another dtype "
-                f"(it was {header['model']['dtype']}). Choose another folder with --out, or delete this one."
-            )
-        self._folder.note(weights=weights)
 
 
 def opening(model: Speaker, system: str, user: str) -> interp.Dialogue:

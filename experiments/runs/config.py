@@ -7,13 +7,27 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Protocol, Self, TypeVar, get_args, get_origin, get_type_hints, runtime_checkable
+
+import pandas as pd
 
 import interp
 from interp import InterpError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SEEDS = (0, 2**32 - 1)
+
+TABLE_SETTINGS = ("data", "records", "entities", "topics", "judged")
+
+
+@runtime_checkable
+class _Dataset(Protocol):
+    @property
+    def column_names(self) -> Any: ...
+
+
+Data = str | Path | pd.DataFrame | interp.Table | _Dataset
+"""A table: a path or a name, or in Python also a pandas frame or a Hugging Face data set."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +45,12 @@ class ModelConfig:
         if split_endpoint(self.model):
             raise InterpError(interp.Endpoint.NO_ACTIVATIONS)
         return interp.load(self.model or DEFAULT_MODEL, revision=self.revision, dtype=self.dtype, **placement)
+
+    def played_by(self, model: Any) -> Self:
+        """These settings, naming a model that is already loaded, if one is given."""
+        if model is None:
+            return self
+        return replace(self, model=f"{model.name}@{model.url}" if isinstance(model, interp.Endpoint) else model.name)
 
     def require_within(self, **limits: tuple[float, float]) -> None:
         """Each named setting must lie from its first limit to its second."""
@@ -70,14 +90,6 @@ class ExperimentConfig(ModelConfig):
         if self.reader and not split_endpoint(self.model):
             raise InterpError("--reader is for a --model on an endpoint. A local model reads its own activations.")
 
-    def played_by(self, model: Any) -> Self:
-        """These settings, naming a model that is already loaded, if one is given."""
-        return (
-            self
-            if model is None
-            else replace(self, model=model.name + (f"@{model.url}" if hasattr(model, "url") else ""))
-        )
-
 
 def split_endpoint(name: str | None) -> dict[str, Any] | None:
     """The arguments of `interp.Endpoint` in `NAME@URL`, or in `NAME@URL#VARIABLE` to name the variable with the key."""
@@ -95,7 +107,7 @@ def make_config(kind: type[Config], *, preset: str | None = None, file: str | No
     if preset is not None and preset not in kind.PRESETS:
         raise InterpError(f"Unknown preset {preset!r}. Use one of {', '.join(kind.PRESETS)}.")
     settings = {**kind.PRESETS[preset or "quick"], **(_read(Path(file)) if file else {})}
-    settings |= {name: value for name, value in flags.items() if value not in (None, ())}
+    settings |= {name: value for name, value in flags.items() if value is not None and not _is_empty_tuple(value)}
     return config_from(kind, settings)
 
 
@@ -105,6 +117,10 @@ def config_from(kind: type[Config], settings: Mapping[str, Any]) -> Config:
         raise InterpError(f"Unknown setting {unknown[0]!r}. The settings are {', '.join(known)}.")
     hints = get_type_hints(kind)
     return kind(**{name: _typed(name, value, hints[name]) for name, value in settings.items()})
+
+
+def _is_empty_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and not value
 
 
 def _typed(name: str, value: Any, hint: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 import interp
-from experiments.runs.config import Config, ModelConfig, config_from
+from experiments.runs.config import TABLE_SETTINGS, Config, ModelConfig, config_from
 from experiments.runs.stages import Stage, as_lines
 from interp import InterpError, write_atomically
 
@@ -22,16 +22,18 @@ FORMAT, VERSION = "interp-toolkit/run", 1
 
 _LIBRARIES = ("interp-toolkit", "torch", "transformers", "scikit-learn", "numpy")
 _OWN_FILES = ("records.jsonl", "summary.json", "report.html")
-_LOCATIONS = ("data", "records", "entities", "topics", "judged", "scratch")  # files may move; their content is compared
+_LOCATIONS = (*TABLE_SETTINGS, "scratch")  # files may move; their content is compared
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class RunFolder:
-    """One run's files. Every write is atomic, so a killed run leaves whole files or none."""
+    """One run's files. Every write is atomic, and several processes may collect into it at once."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], shard: str | None = None) -> None:
+        self.path, self.shard = Path(path), shard
+        self.alone = interp.SharedWork(path, shard).alone
         self._written: dict[str, str] = {}
+        self._weights: str | None = None
         if self.path.exists() and not self.path.is_dir():
             raise InterpError(f"The output must be a folder, but {self.path} is a file.")
 
@@ -47,23 +49,26 @@ class RunFolder:
         versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
         header = {"format": FORMAT, "version": VERSION, "experiment": experiment, "config": asdict(config)}
         header |= {"inputs_sha256": digest, "versions": versions, "collected": False}
-        resuming = (self.path / "config.json").exists()
-        if resuming:
-            self._require_same(header, unsettled)
-        elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
-            raise InterpError(f"{self.path} is not a run folder, but has a {clash[0]} that would be overwritten.")
-        self.write_json("config.json", (self.header if resuming else header) | {"config": header["config"]})
+        with self.alone("config"):
+            if resuming := (self.path / "config.json").exists():
+                self._require_same(header, unsettled)
+            elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
+                raise InterpError(f"{self.path} is not a run folder, but has a {clash[0]} that would be overwritten.")
+            self.write_json("config.json", (self.header if resuming else header) | {"config": header["config"]})
         try:
             yield
         except InterpError:
-            if not resuming and not any((self.path / name).exists() for name in ("records.jsonl", "progress")):
+            begun = any((self.path / name).exists() for name in ("records.jsonl", "progress"))
+            if not resuming and not begun and self.shard is None:
                 (self.path / "config.json").unlink(missing_ok=True)
             raise
+        if self._written:  # whole and in order, whatever kills and other processes did to its lines
+            write_atomically(self.path / "records.jsonl", "".join(self._written.values()))
         self.note(collected=True)
 
     def stage(self, name: str) -> Stage:
         """A part of the collection that keeps each batch of work as it is finished."""
-        return Stage(self.path, name, self._written, self._reopen)
+        return Stage(self.path, name, self.shard, self._written, self._before_saving)
 
     def has_begun(self, stage: str) -> bool:
         return (self.path / "progress" / stage).exists()
@@ -93,7 +98,16 @@ class RunFolder:
 
     def note(self, **facts: Any) -> None:
         """Add facts about the collection to `config.json`."""
-        self.write_json("config.json", {**self.header, **facts})
+        with self.alone("config"):
+            self.write_json("config.json", {**self.header, **facts})
+
+    def note_weights(self, model: interp.Model) -> None:
+        """Once any work is finished, a run goes on only with the weights that did it."""
+        self._weights = model.fingerprint()
+        if (self.path / "progress").exists():
+            self._require_same_weights()
+        self.note(weights=self._weights)
+        self.note_model(model)
 
     def note_model(self, model: interp.Model) -> None:
         facts = {"name": model.name, "revision": model.revision, "layers": model.depth, "width": model.width}
@@ -132,15 +146,24 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """A CSV file under `tables/`, in which no text can run as a spreadsheet formula."""
-        safe = table.map(
-            lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
-        )
+        safe = table.map(_as_text).rename(columns=_as_text)
         write_atomically(self.path / "tables" / f"{name}.csv", safe.to_csv(index=False, float_format="%.6g"))
 
-    def _reopen(self) -> None:
-        """A finished run stays finished until new work begins, so that a refused resume takes nothing from it."""
-        if (self.path / "config.json").exists() and self.header.get("collected"):
-            self.note(collected=False)
+    def _before_saving(self) -> None:
+        """A finished run stays finished until new work is saved, so that a refused resume takes nothing from it."""
+        if (self.path / "config.json").exists():
+            self._require_same_weights()
+            if self.header.get("collected"):
+                self.note(collected=False)
+
+    def _require_same_weights(self) -> None:
+        header = self.header
+        if self._weights is not None and header.get("weights", self._weights) != self._weights:
+            raise InterpError(
+                f"{self.path} was begun with other weights than the model has now, or in another dtype "
+                f"(it was {header.get('model', {}).get('dtype')}). Choose another folder with --out, or "
+                "delete this one."
+            )
 
     def _require_same(self, new: Mapping[str, Any], unsettled: Sequence[str]) -> None:
         old = self.header
@@ -156,3 +179,8 @@ class RunFolder:
                 f"{self.path} holds a different run: {'; '.join(changes) or 'the data has changed'}. "
                 "Choose another folder with --out, or delete this one."
             )
+
+
+def _as_text(cell: Any) -> Any:
+    formula = isinstance(cell, str) and (cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS))
+    return f"'{cell}" if formula else cell

@@ -19,9 +19,10 @@ class Stage:
 
     folder: Path
     name: str
+    shard: str | None
     written: dict[str, str]
     """The lines of `records.jsonl` from each stage so far."""
-    before_work: Callable[[], None]
+    before_saving: Callable[[], None]
 
     def map(
         self,
@@ -33,36 +34,46 @@ class Stage:
     ) -> list[Any]:
         """One result for each item. `work` takes a batch of items, and its results must be JSON.
 
-        Batches always have the same members, so a resumed run equals an unbroken one to the last bit. `records` gives
-        a result's lines of `records.jsonl`, which then grows as the work goes on.
+        Batches always have the same members, so a resumed run equals an unbroken one to the last bit. Processes on one
+        folder divide them among themselves.
+
+        `records` gives a result's lines of `records.jsonl`, which then grows as the work goes on. Such a stage is the
+        bulk of a run, and is the kind that shards divide.
         """
-        results: list[Any] = []
-        log = self.folder / "records.jsonl"
+        spans = [range(start, min(start + batch, len(items))) for start in range(0, len(items), batch)]
+        files = [self.folder / "progress" / self.name / f"{span[0]}-{span[-1]}.json" for span in spans]
+        found: dict[int, list[Any]] = {}
+
+        def is_done(unit: int) -> bool:
+            if unit not in found and (results := _read(files[unit], len(spans[unit]))) is not None:
+                found[unit] = results
+                bar.update(len(results))
+            return unit in found
+
+        def do(unit: int) -> None:
+            text = json.dumps(self._do(work, items, spans[unit]), allow_nan=False)
+            self.before_saving()
+            found[unit] = json.loads(text)
+            if records is not None:  # first, so that nothing is added once another process sees the run finished
+                _append(self.folder / "records.jsonl", (line for result in found[unit] for line in records(result)))
+            write_atomically(files[unit], text)
+            bar.update(len(spans[unit]))
+
         with interp.progress_bar(len(items), self.name.capitalize(), "item") as bar:
-            for start in range(0, len(items), batch):
-                part = items[start : start + batch]
-                file = self.folder / "progress" / self.name / f"{start}-{start + len(part) - 1}.json"
-                if (found := _read(file, len(part))) is None:
-                    self.before_work()
-                    text = json.dumps(self._do(work, part, start), allow_nan=False)
-                    write_atomically(file, text)
-                    found = json.loads(text)
-                    if records is not None:
-                        _append(log, (line for result in found for line in records(result)))
-                results += found
-                bar.update(len(part))
-        if records is not None:  # whole again, whatever a kill did to its last line
+            shared = interp.SharedWork(self.folder, self.shard if records else None)
+            shared.complete([f"{self.name} {file.stem}" for file in files], is_done, do)
+        results = [result for unit in range(len(spans)) for result in found[unit]]
+        if records is not None:
             self.written[self.name] = as_lines(line for result in results for line in records(result))
-            write_atomically(log, "".join(self.written.values()))
         return results
 
-    def _do(self, work: Callable[[Any], Sequence[Any]], part: Sequence[Any], start: int) -> list[Any]:
+    def _do(self, work: Callable[[Any], Sequence[Any]], items: Sequence[Any], span: range) -> list[Any]:
         try:
-            return list(work(part))
+            return list(work(items[span.start : span.stop]))
         except InterpError as error:
             if error.row is None:
                 raise
-            where = f"In the stage {self.name!r}, among items {start + 1} to {start + len(part)}"
+            where = f"In the stage {self.name!r}, among items {span.start + 1} to {span.stop}"
             raise InterpError(f"{where}: {error.problem}") from error
 
 
@@ -80,5 +91,8 @@ def _read(file: Path, count: int) -> list[Any] | None:
 
 
 def _append(file: Path, records: Iterable[Record]) -> None:
-    with file.open("a", encoding="utf-8") as stream:
-        stream.write(as_lines(records))
+    try:
+        with file.open("a", encoding="utf-8") as stream:
+            stream.write(as_lines(records))
+    except OSError as error:
+        raise InterpError(f"Cannot write {file}: {error.strerror}.") from error

@@ -22,10 +22,7 @@ from interp import InterpError
 
 
 def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Collect, analyse and report into the folder `out`. The same call on the same folder resumes.
-
-    `model` is used instead of loading `config.model`; `placement` holds arguments of `interp.load`, such as `device`.
-    """
+    """Collect, analyse and report into the folder `out`. The arguments are those of `collect`."""
     collect(config, out, model, **placement)
     return analyze(out)
 

@@ -1,13 +1,11 @@
 """The step that needs the model."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import interp
-from experiments.runs import Cast, Row, RunFolder, Speaker
+from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector
 from experiments.self_judgment.answers import add_covariates, answer_and_judge, capture
 from experiments.self_judgment.cells import as_frame
 from experiments.self_judgment.config import Config
@@ -19,9 +17,9 @@ from interp import InterpError
 NAME = "self-judgment"
 
 
-def collect(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> None:
-    """Write judged answers, their activations and the steering results into `out`. The same call resumes."""
-    folder, config = RunFolder(out), config.played_by(model)
+@collector
+def collect(config: Config, folder: RunFolder, model: Speaker | None, placement: Placement) -> None:
+    """Write judged answers, their activations and the steering results into the folder `out`."""
     cast = Cast(config, folder, model, placement)
     if not config.records:
         _from_questions(config, folder, cast)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar
 
-from experiments.runs import ExperimentConfig, Prompts
+from experiments.runs import Data, ExperimentConfig, Prompts
 from interp import InterpError
 
 
@@ -56,8 +56,8 @@ class Config(ExperimentConfig):
         },
     }
 
-    data: tuple[str, ...] = ("arithmetic", "capitals", "trivia")
-    records: tuple[str, ...] = ()
+    data: tuple[Data, ...] = ("arithmetic", "capitals", "trivia")
+    records: tuple[Data, ...] = ()
     questions: int = 80
     samples: int = 8
     temperature: float = 1.0

@@ -38,7 +38,7 @@ def load_questions(source: str, seed: int = 0) -> list[Question]:
     domain, place = named.groups() if named else (None, source)
     if place in BUILT_IN:
         return [replace(question, domain=domain or place) for question in BUILT_IN[place]()]
-    if Path(place).exists() and (Path(place).is_file() or place not in DOWNLOADS | _MIXES):
+    if Path(place.partition("#")[0]).is_file() or (Path(place).exists() and place not in DOWNLOADS | _MIXES):
         tables = read_tables(place, _read)
     elif place in DOWNLOADS | _MIXES:
         urls = {name: DOWNLOADS[name] for name in _MIXES.get(place, [place])}
@@ -114,7 +114,7 @@ def _questions(table: interp.Table, domains: list[str], seed: int) -> Iterator[Q
             raise InterpError(f"the answer must be one text or number, but is {cell!r:.60}.", row=row)
     if table.has("choices") or table.has("A", "B"):
         columns = [table.column(letter) for letter in ascii_uppercase if table.has(letter)]
-        cells = table.column("choices") if table.has("choices") else list(zip(*columns, strict=True))
+        cells = table.lists("choices") if table.has("choices") else list(zip(*columns, strict=True))
         options = [_options(own, row) for row, own in enumerate(cells)]
         letters = _right_letters(answers, options, indexed=table.has("choices"))
         for domain, text, letter, own in zip(domains, texts, letters, options, strict=True):

@@ -4,7 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from experiments import belief_drift, forecasting, persona, self_judgment
-from experiments.runs import RunFolder, make_config
+from experiments.runs import ModelConfig, RunFolder, make_config
 from interp import InterpError
 from tests.experiments.commands import command, read_lines, summary_of, write_lines
 
@@ -31,10 +31,11 @@ def test_a_damaged_batch_is_done_again_and_the_records_are_made_whole(tmp_path):
     done = []
 
     def collect():
-        stage = RunFolder(tmp_path).stage("doubling")
-        return stage.map(
-            lambda part: done.extend(part) or [2 * n for n in part], range(5), 2, records=lambda n: [{"n": n}]
-        )
+        folder = RunFolder(tmp_path)
+        with folder.collecting("doubling", ModelConfig(), None):
+            return folder.stage("doubling").map(
+                lambda part: done.extend(part) or [2 * n for n in part], range(5), 2, records=lambda n: [{"n": n}]
+            )
 
     collect()
     (tmp_path / "progress" / "doubling" / "2-3.json").write_text("[4, ")

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,10 @@ def layers_that_fit(model: interp.Model, tokens: int, store: Path) -> int:
 def _room(store: Path) -> float:
     """What the store itself holds will be used again or deleted."""
     existing = next(folder for folder in (store, *store.absolute().parents) if folder.exists())
-    return _USABLE * (shutil.disk_usage(existing).free + sum(f.stat().st_size for f in store.rglob("*.safetensors")))
+    held = 0
+    with suppress(FileNotFoundError):  # another process is deleting it
+        held = sum(file.stat().st_size for file in store.rglob("*.safetensors"))
+    return _USABLE * (shutil.disk_usage(existing).free + held)
 
 
 def announce(model: interp.Model, generated: int, read: int, store: Path, config: Config) -> Row:

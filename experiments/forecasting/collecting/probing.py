@@ -61,9 +61,10 @@ def fit_probes(
         file = folder.path / "probes" / f"layer-{layer}.safetensors"
         return [_fit_layer(captured[0].layer(layer), list(spans.values()), read, split, file, config)]
 
-    candidates = [candidate for own in folder.stage("probing").map(work, layers, 1) for candidate in own]
-    captured.clear()
-    shutil.rmtree(store, ignore_errors=True)
+    with folder.alone("probing"):  # the disk may hold just one group of layers
+        candidates = [candidate for own in folder.stage("probing").map(work, layers, 1) for candidate in own]
+        captured.clear()
+        shutil.rmtree(store, ignore_errors=True)
     folder.write_records(candidates, "probes")
     held_out = [index for index in spans if split[rows[index]["question_id"]] != "train"]
     lengths = [{"row": index, "reasoning_tokens": len(span.ids) - span.start} for index, span in spans.items()]

@@ -1,9 +1,7 @@
 """Questions from OpenForesight, from a user's table, or from AMC and AIME."""
 
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -67,7 +65,7 @@ def questions_of(table: interp.Table, wording: Wording, *, answered: bool = True
         return table.column(name) if table.has(name) else [None] * len(table)
 
     numbered = [(int(match[1] or 0), name) for name in table.columns if (match := _EVIDENCE.fullmatch(name.strip()))]
-    evidence = [table.column(name) for _, name in sorted(numbered)]
+    evidence = [table.lists(name) for _, name in sorted(numbered)]
     details = {name: optional(name) for name in ("background", "resolution_criteria", "answer_type")}
     prompts, lies, wrong = optional("prompt"), optional("misleading_article"), optional("misleading_answer")
     questions = []
@@ -99,9 +97,6 @@ def questions_of(table: interp.Table, wording: Wording, *, answered: bool = True
 
 def _articles(cell: Any, row: int) -> list[str]:
     """One text, or a list of texts or of objects with a `text`."""
-    if isinstance(cell, str) and cell.lstrip().startswith(('["', "[{", "[]")):
-        with suppress(ValueError, RecursionError):
-            cell = json.loads(cell)
     items = cell if isinstance(cell, list) else [] if cell is None else [cell]
     texts = [item.get("text") if isinstance(item, dict) else item for item in items]
     if not all(isinstance(text, str) for text in texts):

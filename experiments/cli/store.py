@@ -1,0 +1,52 @@
+"""`interp store`."""
+
+from typing import Any
+
+import click
+
+_folder = click.argument("folder", metavar="DIR")
+
+
+@click.group()
+def store() -> None:
+    """List, verify or prune a store. DIR is a store, or a run folder."""
+
+
+@store.command("list")
+@_folder
+def list_contents(folder: str) -> None:
+    """Show what it holds, by model, site and layers."""
+    import interp
+
+    click.echo(interp.Store(folder))
+
+
+@store.command()
+@_folder
+def verify(folder: str) -> None:
+    """Check every value against its checksum."""
+    import interp
+
+    opened = interp.Store(folder)
+    if flaws := opened.verify():
+        click.echo("\n".join(map(str, flaws)))
+        raise click.ClickException(
+            f"Damaged shards: {len(flaws)}. Prune them, and capture again to recompute their rows."
+        )
+    click.echo(f"Sound shards: {opened.contents()['shards'].sum()}. None is damaged.")
+
+
+@store.command()
+@_folder
+@click.option("--model", metavar="NAME", help="Delete this model's shards instead, by its name or its id.")
+@click.option("--older-than", type=click.FloatRange(min=0), metavar="DAYS", help="Delete shards this old instead.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
+def prune(folder: str, **flags: Any) -> None:
+    """Delete damaged shards, and what killed writers left."""
+    import interp
+
+    flaws = interp.Store(folder).prune(**flags)
+    for flaw in flaws:
+        click.echo(flaw)
+    megabytes = sum(flaw.size for flaw in flaws) / 1e6
+    click.echo(f"{'To delete' if flags['dry_run'] else 'Deleted'}: {len(flaws)} files, {megabytes:,.1f} MB.")

@@ -1,0 +1,78 @@
+"""A Ray to run on, and each worker's share of it."""
+
+import logging
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+import interp
+from interp import InterpError
+
+_OBJECT_STORE_BYTES = 2**27  # results go to the run folder, and never through Ray
+
+
+@dataclass(frozen=True)
+class Share:
+    """How many workers there are, and what each gets. Less than one GPU means that workers take turns on it."""
+
+    workers: int
+    cpus: float
+    gpus: float
+
+
+def share_of(nodes: Sequence[Mapping[str, float]], workers: int | None, *, on_cpu: bool = False) -> Share:
+    """The largest equal share with which all workers fit. By default there is one for each GPU, or else each node."""
+    with_gpus = [] if on_cpu else [node for node in nodes if node.get("GPU")]
+    usable, kind = (with_gpus, "GPU") if with_gpus else ([node for node in nodes if node.get("CPU")], "CPU")
+    if not usable:
+        raise InterpError("The Ray cluster has no node that takes work. Start its workers first.")
+    workers = workers or (int(sum(node["GPU"] for node in usable)) if with_gpus else len(usable))
+    sizes = [int(node[kind]) for node in usable]
+    whole = next((n for n in range(max(sizes), 0, -1) if sum(size // n for size in sizes) >= workers), None)
+    each = whole or _rounded_down(1 / math.ceil(workers / sum(sizes)))
+    if not with_gpus:
+        return Share(workers, each, 0)
+    cpus = min(node.get("CPU", 0) * each / node["GPU"] for node in usable if node["GPU"] >= each)
+    return Share(workers, math.floor(cpus) or _rounded_down(cpus), each)
+
+
+@contextmanager
+def connected(address: str | None = None) -> Iterator[Any]:
+    """Ray, joined to the cluster at `address` or started on this machine. A running one is used as it is."""
+    ray = interp.require("ray", "ray")
+    if ray.is_initialized():
+        yield ray
+        return
+    local = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
+    try:
+        with ExitStack() as stack:
+            if address is None or address.startswith(("127.0.0.1:", "localhost:")):
+                _keep_to_loopback(stack)
+            try:
+                ray.init(address or "local", logging_level=logging.ERROR, **({} if address else local))
+            except (ConnectionError, ValueError) as error:
+                raise InterpError(f"Cannot reach Ray at {address or 'this machine'}: {error}") from None
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _keep_to_loopback(stack: ExitStack) -> None:
+    """Left alone, Ray listens on the machine's outward address and reports usage.
+
+    Even with the dashboard and the reports off, its API server asks three clouds' metadata services where it is.
+    Nothing here needs that server, and Ray has no option to leave it out.
+    """
+    quiet = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    stack.enter_context(patch.dict(os.environ, quiet))
+    stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    stack.enter_context(patch("ray._private.node.Node.start_api_server"))
+
+
+def _rounded_down(fraction: float) -> float:
+    """To the four decimals that Ray counts in."""
+    return math.floor(fraction * 10_000) / 10_000

@@ -1,0 +1,66 @@
+"""What every `collect` takes: a config, a folder, perhaps a loaded model, and where to run."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from experiments.runs.cast import Speaker
+from experiments.runs.config import ModelConfig
+from experiments.runs.folder import RunFolder
+from experiments.runs.sources import with_files
+from experiments.runs.workers import collect_on_ray
+from interp import InterpError
+
+Placement = Mapping[str, Any]
+"""Further arguments of `interp.load`, such as `device`, or of `interp.Endpoint`."""
+
+Settings = TypeVar("Settings", bound=ModelConfig, contravariant=True)
+
+_ARGUMENTS = """
+
+    The same call on the same folder resumes, and several at once share the work.
+
+    Args:
+        model: Is used instead of loading `config.model`.
+        workers: Collect in so many Ray workers, each with its own copy of the model.
+        ray_address: The Ray cluster to join. By default one is started on this machine.
+        shard: `"I/N"` does only that share, and raises `interp.Unfinished` unless it is the last to finish.
+        placement: Arguments of `interp.load`, such as `device`, or of `interp.Endpoint`.
+    """
+
+
+@runtime_checkable
+class Collect(Protocol[Settings]):
+    def __call__(
+        self, config: Settings, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any
+    ) -> None: ...
+
+
+def collector(steps: Callable[[Settings, RunFolder, Any, Placement], None]) -> Collect[Settings]:
+    """Make an experiment's public `collect` of its own steps."""
+
+    def collect(
+        config: Any,
+        out: str | os.PathLike[str],
+        model: Speaker | None = None,
+        *,
+        workers: int | None = None,
+        ray_address: str | None = None,
+        shard: str | None = None,
+        **placement: Any,
+    ) -> None:
+        folder, on_ray = RunFolder(out, shard), workers is not None or ray_address is not None
+        if on_ray and shard is not None:
+            raise InterpError("Use either Ray's workers or shards, not both.")
+        if on_ray and model is not None:
+            raise InterpError("Each worker loads its own model. Name it in the config, and do not pass a loaded one.")
+        config = with_files(config.played_by(model), folder.path)
+        if on_ray and (config.model is not None or not getattr(config, "records", None)):
+            collect_on_ray(collect, config, folder.path, placement, workers, ray_address)
+        else:
+            steps(config, folder, model, placement)
+
+    # Under the steps' own name, a worker finds it by importing their module.
+    collect.__module__, collect.__name__, collect.__qualname__ = steps.__module__, steps.__name__, steps.__qualname__
+    collect.__doc__ = f"{steps.__doc__}{_ARGUMENTS}"
+    return collect

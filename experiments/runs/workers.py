@@ -1,0 +1,92 @@
+"""Collect on Ray. Every worker runs the whole collection on one folder, and they divide its batches by file locks."""
+
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import interp
+from experiments.runs.cluster import Share, connected, share_of
+from experiments.runs.config import ModelConfig
+from interp import InterpError
+
+_RESTARTS = 3
+_GRACE_SECONDS = 60
+
+
+def collect_on_ray(
+    collect: Callable[..., None],
+    config: ModelConfig,
+    out: Path,
+    placement: Mapping[str, Any],
+    workers: int | None,
+    address: str | None,
+) -> None:
+    """Return once any worker has found the collection whole. One that dies is started again, up to three times."""
+    if workers is not None and workers < 1:
+        raise InterpError(f"There must be at least 1 worker, but {workers} were asked for.")
+    if ":" in str(placement.get("device", "")):
+        raise InterpError(
+            "Ray gives each worker its GPUs. Choose among them with CUDA_VISIBLE_DEVICES, not the device."
+        )
+    with connected(address) as ray:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        share = share_of(nodes, workers, on_cpu=placement.get("device") == "cpu")
+        if share.gpus > 1 and "device_map" not in placement:
+            placement = {name: value for name, value in placement.items() if name != "device"} | {"device_map": "auto"}
+        task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=_RESTARTS)(_work)
+        token = out.absolute() / ".locks" / f"visible-{uuid.uuid4().hex}"
+        interp.write_atomically(token, "")
+        running = [task.remote(collect, config, token, Path.cwd(), share, placement) for _ in range(share.workers)]
+        try:
+            _await_one(ray, running)
+            ray.wait(running, num_returns=len(running), timeout=_GRACE_SECONDS)
+        finally:
+            for each in running:
+                ray.cancel(each, force=True)
+            token.unlink(missing_ok=True)
+
+
+def _await_one(ray: Any, running: list[Any]) -> None:
+    while running:
+        (ended,), running = ray.wait(running)
+        try:
+            problem = ray.get(ended)
+        except ray.exceptions.RayTaskError:
+            raise
+        except ray.exceptions.RayError:  # it died, and the others have taken over its batches
+            continue
+        if problem is None:
+            return
+        raise problem
+    raise InterpError(
+        "Every worker died, probably for lack of memory. Use fewer workers; the same command then resumes."
+    )
+
+
+def _work(
+    collect: Callable[..., None],
+    config: ModelConfig,
+    token: Path,
+    cwd: Path,
+    share: Share,
+    placement: Mapping[str, Any],
+) -> Exception | None:
+    """Errors of the input are returned, since Ray would wrap a raised one in a traceback."""
+    out = token.parents[1]
+    if not token.exists():
+        return InterpError(f"A worker cannot see {out}. The run folder must be on a file system that all nodes share.")
+    with suppress(OSError):  # without it, only a relative path fails, and says so
+        os.chdir(cwd)
+    torch.set_num_threads(max(1, int(share.cpus)))
+    try:
+        collect(config, out, **placement)
+    except (InterpError, OSError, RuntimeError, MemoryError) as error:
+        if not isinstance(error, InterpError | OSError) and not interp.is_out_of_memory(error):
+            raise
+        return error
+    return None

@@ -1,0 +1,121 @@
+"""Kills, a full disk and two writers, with real processes and signals."""
+
+import multiprocessing
+import random
+import resource
+import signal
+import sys
+import time
+
+import pandas as pd
+import pytest
+import torch
+
+import interp
+from experiments import layer_sweep
+from experiments.runs import RunFolder
+from tests import zoo
+from tests.experiments import small
+from tests.experiments.commands import command
+
+pytestmark = [
+    pytest.mark.skipif(
+        sys.platform != "linux" or zoo.DEVICE != "cpu", reason="forks, to spare each process its imports"
+    ),
+    pytest.mark.filterwarnings("ignore:This process .* is multi-threaded"),
+]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as a forked process must have it
+    yield small.save_model(tmp_path_factory.mktemp("model"))
+    torch.set_num_threads(threads)
+
+
+def started(work, *arguments):
+    process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
+    process.start()
+    return process
+
+
+def finished_work(folder):
+    files = [*folder.glob("progress/*/*.json"), *folder.glob("store/*/*.safetensors")]
+    return {file: file.stat().st_mtime_ns for file in files}
+
+
+@pytest.mark.parametrize("name", ["sweep", "belief-drift"])
+def test_twenty_kills_at_random_moments_end_equal_to_an_unbroken_run(name, model, tmp_path):
+    small.collect(name, model, tmp_path / "warm")
+    start = time.perf_counter()
+    small.collect(name, model, tmp_path / "whole")
+    seconds, rng, kills, runs, resumed = time.perf_counter() - start, random.Random(0), 0, 0, 0
+    while kills < 20:
+        before = finished_work(out := tmp_path / str(runs))
+        process = started(small.collect, name, model, out)
+        process.join(rng.uniform(0, 0.7 * seconds))
+        process.kill()
+        process.join()
+        assert before.items() <= finished_work(out).items()
+        assert process.exitcode in (0, -signal.SIGKILL)
+        kills, resumed = kills + (process.exitcode != 0), resumed + bool(before)
+        if process.exitcode == 0 or kills == 20:
+            small.collect(name, model, out)
+            small.assert_same(out, tmp_path / "whole")
+            runs += 1
+    assert resumed
+
+
+def test_two_writers_do_each_batch_once(tmp_path):
+    def work(part):
+        time.sleep(0.05)
+        with (tmp_path / "done").open("a") as log:
+            log.write(f"{part[0]} {multiprocessing.current_process().pid}\n")
+        return part
+
+    def collect():
+        assert RunFolder(tmp_path).stage("copying").map(work, range(12), 1) == list(range(12))
+
+    for process in (writers := [started(collect), started(collect)]):
+        process.join()
+    done = pd.read_csv(tmp_path / "done", sep=" ", names=["item", "writer"])
+    assert [process.exitcode for process in writers] == [0, 0]
+    assert (sorted(done["item"]), done["writer"].nunique()) == (list(range(12)), 2)
+
+
+@pytest.mark.parametrize(("name", "room"), [("sweep", 9000), ("belief-drift", 4000)])
+def test_a_full_disk_stops_the_run_and_it_resumes(name, room, model, tmp_path):
+    def cramped():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        with pytest.raises(interp.InterpError, match=r"Cannot write .*too large"):
+            small.collect(name, model, tmp_path / "run")
+
+    (process := started(cramped)).join()
+    assert (process.exitcode, list(tmp_path.rglob("*.partial"))) == (0, [])
+    assert (kept := finished_work(tmp_path / "run"))
+    for folder in ("run", "whole"):
+        small.collect(name, model, tmp_path / folder)
+    assert kept.items() <= finished_work(tmp_path / "run").items()
+    small.assert_same(tmp_path / "run", tmp_path / "whole")
+
+
+def test_ctrl_c_says_that_the_command_resumes(monkeypatch, tmp_path):
+    monkeypatch.setattr(layer_sweep, "capture_table", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = command("capture", "--out", tmp_path)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert (result.exit_code, "the same command resumes" in result.stderr) == (130, True)
+
+
+def test_no_text_becomes_a_formula_in_a_table(tmp_path):
+    RunFolder(tmp_path).write_table("t", pd.DataFrame({"=A1": ["@SUM(1)", " =1+1", "plain"], "n": -1}))
+    assert (tmp_path / "tables" / "t.csv").read_text().splitlines() == [
+        "'=A1,n",
+        "'@SUM(1),-1",
+        "' =1+1,-1",
+        "plain,-1",
+    ]
