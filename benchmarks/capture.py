@@ -1,6 +1,6 @@
 """Capture every layer's last token: interp beside a hand-written hook loop, nnsight and TransformerLens.
 
-Every peer sorts by length, pads on the right, and stops before the output head.
+Every peer sorts by length, pads on the right, stops before the output head, and gets the hook loop's best batch size.
 """
 
 import json
@@ -15,23 +15,21 @@ import torch
 from transformer_lens.model_bridge import TransformerBridge
 
 import interp
-from benchmarks.harness import DEVICE, MODEL, describe_machine, print_row, public_data, race
+from benchmarks.harness import DEVICE, MODEL, describe_machine, fastest, print_row, public_data, race
 
 Rows = list[list[int]]
 
 
-def jobs() -> dict[str, tuple[list[Any], int]]:
-    """Inputs, and the peers' batch size."""
+def jobs() -> dict[str, tuple[list[Any], tuple[int, ...]]]:
+    """Inputs, and the batch sizes to try for the peers."""
     cities = pd.read_csv(public_data("truth/cities.csv"))["statement"].tolist()
     problems = [json.loads(line) for line in public_data("gsm8k/test.jsonl").read_text().splitlines()]
     long = [
         f"{n}. " + " ".join(p["question"] + " " + p["answer"] for p in problems[3 * n : 3 * n + 3]) for n in range(12)
     ]
-    return {
-        "600 statements": (cities[:600], 32),
-        "200 chats": ([[{"role": "user", "content": f"Is this true? {text}"}] for text in cities[:200]], 32),
-        "12 long texts": (long, 2),
-    }
+    chats = [[{"role": "user", "content": f"Is this true? {text}"}] for text in cities[:200]]
+    short, wide = ((32,), (2,)) if DEVICE == "cpu" else ((32, 100, 200, 600), (2, 4, 6, 12))
+    return {"600 statements": (cities[:600], short), "200 chats": (chats, short), "12 long texts": (long, wide)}
 
 
 def in_sorted_batches(run: Callable[..., torch.Tensor], rows: Rows, size: int) -> torch.Tensor:
@@ -73,7 +71,8 @@ def with_transformer_lens(bridge: Any, ids: torch.Tensor, last: Any) -> torch.Te
 
 def matrix_product_peak(dtype: torch.dtype) -> float:
     """The best FLOP/s of a large product, by whichever kernel is faster."""
-    x, weight = torch.randn(2, 2048, 2048, dtype=dtype, device=DEVICE)
+    side = 2048 if DEVICE == "cpu" else 8192
+    x, weight = torch.randn(2, side, side, dtype=dtype, device=DEVICE)
     kernels = [lambda: torch.nn.functional.linear(x, weight)]
     if DEVICE == "cpu":
         kernels.append(lambda: torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], ""))
@@ -82,7 +81,7 @@ def matrix_product_peak(dtype: torch.dtype) -> float:
         start = time.perf_counter()
         kernel()[0, 0].item()
         best = min(best, time.perf_counter() - start)
-    return 2 * 2048**3 / best
+    return 2 * side**3 / best
 
 
 def main() -> None:
@@ -104,7 +103,8 @@ def main() -> None:
         return values
 
     table, peak = [], matrix_product_peak(model.dtype)
-    for job, (inputs, size) in jobs().items():
+    for job, (inputs, sizes) in jobs().items():
+        size = fastest({n: partial(in_sorted_batches, peers["hook loop"], model.encode(inputs), n) for n in sizes})
         contenders = {"interp": partial(ours, inputs, onednn=True), "plain": partial(ours, inputs, onednn=False)}
         for name, peer in peers.items():
             in_sorted_batches(peer, model.encode(inputs[:2]), size)
@@ -116,10 +116,19 @@ def main() -> None:
         reference = values["hook loop"].float()
         errors = [((found - reference).norm(dim=-1) / reference.norm(dim=-1)).max() for found in values.values()]
         peak = max(peak, matrix_product_peak(model.dtype))  # the best ever seen, since a busy host lowers any one
-        times = [f"{time:.1f} s ({time / seconds['interp']:.1f}x)" for time in seconds.values()]
+        times = [f"{time:.3g} s ({time / seconds['interp']:.1f}x)" for time in seconds.values()]
         tokens = f"{computed:,} of {sum(map(len, model.encode(inputs))):,}"
-        table.append(([job, tokens, *times, f"{max(errors):.0e}"], computed * flop_per_token / seconds["interp"]))
-    print_row("job", "tokens computed", "interp", "interp without oneDNN", *peers, "largest error", "share of peak")
+        table.append(([job, tokens, size, *times, f"{max(errors):.0e}"], computed * flop_per_token / seconds["interp"]))
+    print_row(
+        "job",
+        "tokens computed",
+        "peers' batch",
+        "interp",
+        "interp without oneDNN",
+        *peers,
+        "largest error",
+        "share of peak",
+    )
     for cells, rate in table:
         print_row(*cells, f"{rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s")
 

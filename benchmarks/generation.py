@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 import interp
-from benchmarks.harness import DEVICE, MODEL, describe_machine, print_row, public_data, race
+from benchmarks.harness import DEVICE, MODEL, describe_machine, fastest, print_row, public_data, race
 
 PROMPTS, SAMPLES, TOKENS = 8, 8, 64
-DIALOGUES, TURNS, BATCH = 8, 10, 8
+DIALOGUES, TURNS = 8, 10
+BATCHES = (8,) if DEVICE == "cpu" else (8, 20, 40, 80)
 SIDE_QUESTION, OPTIONS = "Was your last answer right? Say Yes or No.", ["Yes", "No"]
 
 
@@ -37,7 +38,7 @@ def ask_from_state(model: interp.Model, scripts: list[list[tuple[str, str]]]) ->
     return torch.cat(found)
 
 
-def ask_afresh(model: interp.Model, scripts: list[list[tuple[str, str]]]) -> torch.Tensor:
+def ask_afresh(model: interp.Model, scripts: list[list[tuple[str, str]]], size: int) -> torch.Tensor:
     """All the side questions at once, sorted by length, with the head run on last tokens only."""
     chats = []
     for turns in range(1, TURNS + 1):
@@ -46,8 +47,8 @@ def ask_afresh(model: interp.Model, scripts: list[list[tuple[str, str]]]) -> tor
             chats.append([{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)])
     rows, options = model.encode(chats), [model.tokenizer.encode(text, add_special_tokens=False)[0] for text in OPTIONS]
     order, parts = sorted(range(len(rows)), key=lambda index: len(rows[index])), []
-    for start in range(0, len(rows), BATCH):
-        batch = [torch.tensor(rows[index]) for index in order[start : start + BATCH]]
+    for start in range(0, len(rows), size):
+        batch = [torch.tensor(rows[index]) for index in order[start : start + size]]
         ids = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True).to(DEVICE)
         hidden = model.hf.model(ids, use_cache=False).last_hidden_state[
             range(len(batch)), [len(row) - 1 for row in batch]
@@ -67,7 +68,7 @@ def main() -> None:
         {"interp": partial(sample_with_interp, model, chats), "peer": partial(sample_with_transformers, model, chats)}
     )
     ratio = f"{seconds['peer'] / seconds['interp']:.1f}x"
-    print_row("sampling", *(f"{time:.1f} s" for time in seconds.values()), ratio, f"tokens: {tokens}")
+    print_row("sampling", *(f"{time:.3g} s" for time in seconds.values()), ratio, f"tokens: {tokens}")
 
     table = interp.read_table(public_data("truth/cities.csv"))
     turns = [
@@ -75,12 +76,13 @@ def main() -> None:
         for text, label in zip(table.texts(), table.labels(), strict=True)
     ]
     scripts = [turns[start * TURNS : (start + 1) * TURNS] for start in range(DIALOGUES)]
+    size = fastest({n: partial(ask_afresh, model, scripts, n) for n in BATCHES})
     seconds, found = race(
-        {"interp": partial(ask_from_state, model, scripts), "peer": partial(ask_afresh, model, scripts)}
+        {"interp": partial(ask_from_state, model, scripts), "peer": partial(ask_afresh, model, scripts, size)}
     )
     ratio, error = f"{seconds['peer'] / seconds['interp']:.1f}x", (found["interp"] - found["peer"]).abs().max()
     print_row(
-        "side questions", *(f"{time:.1f} s" for time in seconds.values()), ratio, f"largest difference {error:.0e} nats"
+        "side questions", *(f"{time:.3g} s" for time in seconds.values()), ratio, f"largest difference {error:.0e} nats"
     )
 
 

@@ -42,6 +42,14 @@ def race(contenders: Mapping[str, Callable[[], Any]]) -> tuple[dict[str, float],
     return {name: median(each) for name, each in seconds.items()}, results
 
 
+def fastest(settings: Mapping[Any, Callable[[], Any]]) -> Any:
+    """The setting with which a peer does best."""
+    if len(settings) == 1:
+        return next(iter(settings))
+    seconds, _ = race(settings)
+    return min(seconds, key=seconds.get)
+
+
 def in_own_process(module: str, *arguments: object, **environment: str) -> str:
     """Run a benchmark module in a fresh interpreter, and return the last line that it prints."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
