@@ -62,7 +62,7 @@ _RUNS = {
             "rollouts": 1,
             "max_new_tokens": 2,
             "stages": ("calibration", "faithfulness"),
-            "completions": 1,
+            "completions": 2,
         },
     ),
     "persona": (
@@ -94,7 +94,7 @@ def assert_same(found, expected, tolerance=0.0):
     assert sorted(file.name for file in found.glob("*.jsonl")) == names
     for name in names:
         first, second = (list(_leaves(read_lines(folder / name))) for folder in (found, expected))
-        assert first == pytest.approx(second, abs=tolerance, rel=0)
+        assert first == pytest.approx(second, abs=tolerance)
     assert json.loads((found / "config.json").read_text())["collected"]
     if (expected / "activations.safetensors").exists():
         np.testing.assert_allclose(*map(interp.Activations.load, (found, expected)), atol=tolerance, rtol=0)

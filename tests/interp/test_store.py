@@ -207,7 +207,7 @@ def test_the_command_lists_verifies_and_prunes_nothing_but_the_stores_own_files(
     model.capture(ROWS, layers=[1, 2], store=store)
     interp.wrap(zoo.build("gpt2")).capture(ROWS[:1], store=store)
     contents = interp.Store(tmp_path).contents().set_index("model")
-    assert contents.loc["LlamaForCausalLM", ["site", "layers", "rows"]].tolist() == ["resid_post", "1-2", 14]
+    assert contents.loc["LlamaForCausalLM", ["site", "layers", "rows"]].tolist() == ["resid_post", "1, 2", 14]
     assert (
         "GPT2LMHeadModel" in command("store", "list", store).output,
         command("store", "verify", store).exit_code,

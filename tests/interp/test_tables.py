@@ -103,14 +103,15 @@ def test_chats_come_from_a_messages_column(tmp_path):
         ("a.csv", "words,label\na,1\n", "Cannot tell the text column.*'words', 'label'.*--text"),
         ("a.csv", "text,prompt,label\na,b,1\n", "could be 'text', 'prompt'"),
         ("a.csv", "text,label\né,1\n".encode() + b"\xff,0\n", "line 3: the text is not valid UTF-8"),
-        ("a.csv", b"PK\x03\x04\x00\x00", "is not text"),
+        ("a.csv", b"PK\x03\x04\x00\x00", "not an .xlsx workbook"),
+        ("a.csv", b"\x7fELF\x00\x00", "is not text"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "not valid JSON"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b"}\n', "line 2 .*'label' has no value"),
         ("a.json", "[1, 2]", "record 1: expected an object"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.parquet", FRAME.to_parquet()[:-20], "damaged"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_a_bad_table_names_the_cause_and_the_line(tmp_path, name, content, message):
     with pytest.raises(interp.InterpError, match=message):  # noqa: PT012
