@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint notebooks benchmarks
 
 demo: $(VENV)/.core
 	$(BIN)/interp sweep --out runs/demo
@@ -16,6 +16,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+NOTEBOOKS ?= notebooks/*.ipynb
+
+notebooks: $(VENV)/.dev
+	$(BIN)/python notebooks/execute.py $(NOTEBOOKS)
 
 BENCHMARKS ?= capture sweep store generation bootstrap attention_probe streaming sycophancy self_judgment forecasting persona
 

@@ -81,6 +81,5 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtra(
-            f"This needs {error.name or module}, which is not installed. "
-            f"In the interp-toolkit folder, run: pip install '.[{extra}]'"
+            f"This needs {error.name or module}, which is not installed. Run: pip install 'interp-toolkit[{extra}]'"
         ) from None

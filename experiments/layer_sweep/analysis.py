@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,28 +11,29 @@ from scipy.special import softmax
 import directions
 import interp
 import probes
+from experiments.layer_sweep.collection import collect
 from experiments.layer_sweep.config import Config
 from experiments.layer_sweep.confounding import Confounding, examine
-from experiments.layer_sweep.report import build_report, finding
-from experiments.runs import Report, RunFolder, make_config
+from experiments.layer_sweep.report import build_report
+from experiments.runs import Result, RunFolder, make_config
 
 
-@dataclass(frozen=True, repr=False)
-class LayerSweep:
-    """A finished sweep. In a notebook it shows its report."""
+@dataclass(frozen=True, repr=False, eq=False)
+class LayerSweep(Result):
+    """A finished sweep, with its audit if a confound was named."""
 
     sweep: probes.SweepResult
     audit: probes.Audit | None
-    summary: dict[str, Any]
-    report: Report
-    folder: Path
-
-    def _repr_html_(self) -> str:
-        return self.report.html()
 
     def __repr__(self) -> str:
         audit = "" if self.audit is None else f"\n{self.audit!r}"
         return f"{self.sweep!r}{audit}\nReport: {self.folder / 'report.html'}"
+
+
+def run(config: Config, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any) -> LayerSweep:
+    """Capture, cross-validate and report into the folder `out`. The arguments are those of `collect`."""
+    collect(config, out, model, **placement)
+    return analyze(out)
 
 
 def analyze(out: str | os.PathLike[str]) -> LayerSweep:
@@ -71,11 +71,8 @@ def analyze(out: str | os.PathLike[str]) -> LayerSweep:
     rows = _scored_rows(sweep, records, acts)
     summary = _summarise(sweep, confounding, header)
     report = build_report(sweep, confounding, rows, header, files)
-    folder.write_table("layers", sweep.table)
-    folder.write_table("rows", rows)
-    folder.write_json("summary.json", summary)
-    report.write(folder.path)
-    return LayerSweep(sweep, confounding.audit if confounding else None, summary, report, folder.path)
+    tables, audit = {"layers": sweep.table, "rows": rows}, confounding.audit if confounding else None
+    return LayerSweep.written(folder, summary, tables, report, sweep=sweep, audit=audit)
 
 
 def _save(sweep: probes.SweepResult, pooled: interp.Activations, folder: RunFolder) -> dict[str, str]:
@@ -116,7 +113,6 @@ def _summarise(sweep: probes.SweepResult, confounding: Confounding | None, heade
     if confounding and confounding.not_estimated:
         reasons["factorial"] = confounding.not_estimated
     return {
-        "finding": finding(sweep, confounding),
         "rows": sweep.best.n,
         "groups": sweep.best.groups,
         "best_layer": sweep.best_layer,

@@ -21,7 +21,7 @@ _AUDIT_ROWS = {
 }
 
 
-def finding(sweep: probes.SweepResult, confounding: Confounding | None) -> str:
+def _finding(sweep: probes.SweepResult, confounding: Confounding | None) -> str:
     if confounding is None:
         return sweep.finding
     return f"{sweep.finding} Audit against {confounding.column!r}: {confounding.audit.verdict}."
@@ -37,7 +37,7 @@ def build_report(
     data, model = header.get("data", {}), header.get("model", {})
     report = Report(
         title=f"Layer sweep of {model.get('name', 'captured activations')} on {data.get('name', 'records')}",
-        finding=finding(sweep, confounding),
+        finding=_finding(sweep, confounding),
         checks=_checks(sweep, data),
         facts=_facts(sweep, header, files),
     )

@@ -12,6 +12,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from experiments.runs.config import split_endpoint
 from interp import write_atomically
 
 _TEMPLATES = jinja2.Environment(
@@ -46,7 +47,7 @@ def run_facts(header: Mapping[str, Any], facts: Mapping[str, Any]) -> dict[str, 
         revision = f" at {model['revision'][:12]}" if model["revision"] else ""
         model = f"{model['name']}{revision}, {model['layers']} layers, {model['dtype']} on {model['device']}"
     roles = {role.capitalize(): header["config"].get(role) for role in ("judge", "guesser")}
-    if "@" in (speaker := header["config"].get("model") or ""):
+    if split_endpoint(speaker := header["config"].get("model")):
         roles = {"Endpoint": speaker, **roles}
     versions = ", ".join(f"{name} {version}" for name, version in header.get("versions", {}).items())
     return {name: fact for name, fact in {"Model": model, **roles, **facts, "Versions": versions}.items() if fact}
@@ -63,6 +64,17 @@ def shown(estimate: Any, spec: str = ".2f") -> str:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """One of a report's figures, which shows itself in a notebook."""
+
+    title: str
+    png: bytes = field(repr=False)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self.png, {"width": 760}
+
+
+@dataclass(frozen=True)
 class _Section:
     title: str
     text: str
@@ -71,7 +83,7 @@ class _Section:
     table: pd.DataFrame | None = None
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
     title: str
     finding: str
@@ -101,13 +113,23 @@ class Report:
     def add_table(self, title: str, text: str, table: pd.DataFrame) -> None:
         self._sections.append(_Section(title, text, table=table))
 
-    def html(self) -> str:
+    @property
+    def figures(self) -> dict[str, Picture]:
+        return {each.name: Picture(each.title, each.png) for each in self._sections if each.png is not None}
+
+    def html(self, *, whole: bool = True) -> str:
         return _TEMPLATES.get_template("report.html.jinja").render(
-            report=self, sections=self._sections, encode=lambda png: base64.b64encode(png).decode()
+            report=self, whole=whole, sections=self._sections, encode=lambda png: base64.b64encode(png).decode()
         )
 
+    def _repr_html_(self) -> str:
+        """Without the page's head, whose security policy would bind the whole notebook."""
+        return self.html(whole=False)
+
+    def __repr__(self) -> str:
+        return f"Report({self.title})"
+
     def write(self, folder: Path) -> None:
-        for section in self._sections:
-            if section.png is not None:
-                write_atomically(folder / "figures" / f"{section.name}.png", section.png)
+        for name, picture in self.figures.items():
+            write_atomically(folder / "figures" / f"{name}.png", picture.png)
         write_atomically(folder / "report.html", self.html())

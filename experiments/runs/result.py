@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from experiments.runs.folder import RunFolder
-from experiments.runs.report import Report
+from experiments.runs.report import Picture, Report
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,19 +27,29 @@ class Result:
 
     @classmethod
     def written(
-        cls, folder: RunFolder, summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], report: Report
-    ) -> "Result":
+        cls,
+        folder: RunFolder,
+        summary: Mapping[str, Any],
+        tables: Mapping[str, pd.DataFrame],
+        report: Report,
+        **more: Any,
+    ) -> Self:
         """Write all three into the run folder. The summary gains the report's finding and checks."""
         checks = [vars(check) for check in report.checks]
-        result = cls({"finding": report.finding, **summary, "checks": checks}, tables, report, folder.path)
+        result = cls({"finding": report.finding, **summary, "checks": checks}, tables, report, folder.path, **more)
         for name, table in tables.items():
             folder.write_table(name, table)
         folder.write_json("summary.json", result.summary)
         report.write(folder.path)
         return result
 
+    @property
+    def figures(self) -> dict[str, Picture]:
+        """What `figures/` holds, by name."""
+        return self.report.figures
+
     def _repr_html_(self) -> str:
-        return self.report.html()
+        return self.report._repr_html_()
 
     def __repr__(self) -> str:
         doubts = [f"  {c.status}: {c.name}. {c.detail}" for c in self.report.checks if c.status != "pass"]

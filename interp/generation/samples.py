@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from interp.activations import Activations
+from interp.display import as_html
 from interp.errors import InterpError
 from interp.text.dialogue import Dialogue
 
@@ -61,6 +64,15 @@ class Generations(Sequence[list[Sample]]):
         if not parts:
             raise InterpError("No activations were kept. Pass layers= to generate.")
         return Activations.concatenate(parts)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One line for each `row` and `sample`, with its `text` and `finish_reason`."""
+        lines = [(row, n, each.text, each.finish_reason) for row, own in enumerate(self) for n, each in enumerate(own)]
+        return pd.DataFrame(lines, columns=["row", "sample", "text", "finish_reason"])
+
+    def _repr_html_(self) -> str:
+        return as_html(self, self.table)
 
     def __getitem__(self, row: Any) -> Any:
         return self._samples[row]

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
+from interp.display import SHOWN_ROWS, as_html
 from interp.errors import InterpError, listing
 from interp.tables.limits import excess
 from interp.tables.literals import as_list
@@ -43,6 +46,11 @@ class Table:
         for row, cells in enumerate(self.rows):
             if problem := next(filter(None, map(excess, cells)), None):
                 raise self._error(row, f"a cell {problem}.")
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The cells as they are in the file."""
+        return pd.DataFrame(self.rows, columns=self.columns)
 
     def find(self, name: str | None, usual: Sequence[str] = (), *, purpose: str = "") -> str:
         """The column called `name`, or without a name the only column that has one of the `usual` names."""
@@ -161,6 +169,9 @@ class Table:
 
     def __repr__(self) -> str:
         return f"Table({self.name}, {len(self):,} rows, columns {listing(self.columns)})"
+
+    def _repr_html_(self) -> str:
+        return as_html(self, pd.DataFrame(self.rows[:SHOWN_ROWS], columns=self.columns))
 
     def _filled(self, name: str, missing: set[str]) -> list[Any]:
         cells = self.column(name)

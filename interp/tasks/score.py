@@ -7,10 +7,12 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.display import as_html
 from interp.engine.engine import Engine
 from interp.engine.memory import in_halves
 from interp.engine.rows import Row
@@ -54,8 +56,18 @@ class Scores:
         lost = self.logprobs.isnan().all(-1).tolist()
         return [None if none else own[index] for own, index, none in zip(self.options, best, lost, strict=True)]
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """One line for each `row` and `option`, with its `logprob`, its renormalised `prob` and the row's `mass`."""
+        rows = zip(self.options, self.logprobs.tolist(), self.probs.tolist(), self.mass.tolist(), strict=True)
+        lines = [(row, *each, mass) for row, (*own, mass) in enumerate(rows) for each in zip(*own, strict=False)]
+        return pd.DataFrame(lines, columns=["row", "option", "logprob", "prob", "mass"])
+
     def __len__(self) -> int:
         return len(self.options)
+
+    def _repr_html_(self) -> str:
+        return as_html(self, self.table)
 
     def __repr__(self) -> str:
         return f"Scores({len(self):,} rows, options {listing(self.options[0], 5)}, mean mass {self.mass.mean():.2f})"

@@ -1,6 +1,6 @@
 """A metric by layer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,14 +13,25 @@ _BASELINE_LINES = {"shuffled": (GREY, ":"), "length": ("#E69F00", "-."), "bag_of
 
 
 def plot_layers(
-    table: pd.DataFrame,
+    table: pd.DataFrame | Mapping[str, Sequence[Estimate]],
     ax: Axes | None = None,
     *,
+    layers: Sequence[int] | None = None,
     chance: float = 0.5,
     baselines: Mapping[str, Estimate] | None = None,
     best: tuple[int, float] | None = None,
 ) -> Axes:
-    """Curves with bands, from columns `layer`, a metric, `low` and `high`. Any columns before them name the curves."""
+    """Curves with bands, from columns `layer`, a metric, `low` and `high`. Any columns before them name the curves.
+
+    In place of a table, give what `auroc_by_layer` returns, by name, and the `layers` if they are not 0, 1 and so on.
+    """
+    if isinstance(table, Mapping):
+        lines = [
+            (name, layer, e.value, e.low, e.high)
+            for name, curve in table.items()
+            for layer, e in zip(range(len(curve)) if layers is None else layers, curve, strict=True)
+        ]
+        table = pd.DataFrame(lines, columns=["curve", "layer", "auroc", "low", "high"])
     metric = table.columns[table.columns.get_loc("layer") + 1]
     ax = axes(ax, x="Layer", y=f"Held-out {METRIC_NAMES.get(metric, metric)}")
     kinds = list(table.columns[: table.columns.get_loc("layer")])

@@ -46,7 +46,7 @@ _RUNS = {
     "self-judgment": (
         self_judgment.collect,
         self_judgment.Config,
-        {"data": CHOICES, "relative": True, "threshold": 0.5},
+        {"data": (CHOICES,), "relative": True, "threshold": 0.5},
     ),
     "belief-drift": (
         belief_drift.collect,
