@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from directions.direction import Direction, require_same_space
 from interp import InterpError, Point, Space
-from interp.errors import first_line, require
+from interp.errors import MissingExtra, first_line, require
 from interp.storage.tensorfile import PathLike, replacing
 
 _ARCHITECTURE = "controlvector"
@@ -26,6 +27,7 @@ def save_gguf(direction: Direction, path: PathLike) -> None:
         )
     gguf = require("gguf", "gguf")
     about = {"version": 1, "space": asdict(direction.space), "sign": direction.sign, "origin": direction.origin}
+    about["checksum"] = _checksum(direction)
     with replacing(path) as partial:
         writer = gguf.GGUFWriter(partial, _ARCHITECTURE)
         writer.add_string(f"{_ARCHITECTURE}.model_hint", direction.space.architecture or "unknown")
@@ -41,9 +43,8 @@ def save_gguf(direction: Direction, path: PathLike) -> None:
 
 def load_gguf(path: PathLike, model: Any = None) -> Direction:
     """Read a control vector. Other tools' files do not say which model they are for; `model` says so."""
-    gguf = require("gguf", "gguf")
     try:
-        reader = gguf.GGUFReader(path)
+        reader = _open(path)
         architecture = reader.fields["general.architecture"].contents()
         if architecture != _ARCHITECTURE:
             raise ValueError(f"its architecture is {architecture!r}")
@@ -53,6 +54,8 @@ def load_gguf(path: PathLike, model: Any = None) -> Direction:
             raise ValueError(f"it has the tensor {odd[0]!r}")
         vectors = {int(tensor.name.split(".")[1]): np.array(tensor.data) for tensor in reader.tensors}
         about = json.loads(reader.fields[_OUR_KEY].contents()) if _OUR_KEY in reader.fields else {}
+        if about.get("version", 1) > 1:
+            raise ValueError(f"it has format version {about['version']}. Upgrade interp-toolkit")
         space = Space(**about.get("space", {}))
         direction = Direction(
             np.stack([vectors[layer] for layer in sorted(vectors)]),
@@ -61,8 +64,28 @@ def load_gguf(path: PathLike, model: Any = None) -> Direction:
             sign=about.get("sign", "unknown"),
             origin=about.get("origin", f"control vector {Path(path).name}"),
         )
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        if about.get("checksum", _checksum(direction)) != _checksum(direction):
+            raise ValueError("its vectors do not match their checksum")
+    except MissingExtra:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InterpError(f"Cannot read {path} as a control vector: {first_line(error)}.") from None
     if model is not None:
         require_same_space(direction, model)
     return direction
+
+
+def _open(path: PathLike) -> Any:
+    class Reader(require("gguf", "gguf").GGUFReader):  # type: ignore[misc]
+        def _get(self, offset: int, dtype: Any, count: int = 1, *more: Any, **named: Any) -> Any:
+            """Past the end, the library's reader finds empty values, and as many as a damaged count asks for."""
+            if offset + int(count) * np.dtype(dtype).itemsize > len(self.data):
+                raise ValueError("it ends too soon")
+            return super()._get(offset, dtype, count, *more, **named)
+
+    return Reader(path)
+
+
+def _checksum(direction: Direction) -> str:
+    order = np.argsort(direction.layers)
+    return xxhash.xxh3_64_hexdigest(str(sorted(direction.layers)).encode() + direction.numpy()[order].tobytes())

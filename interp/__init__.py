@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from interp.activations import Activations
-from interp.errors import InterpError, InterpWarning, Unfinished, is_out_of_memory, require
+from interp.errors import Damaged, InterpError, InterpWarning, Unfinished, is_out_of_memory, require
 from interp.point import Point
 from interp.progress import progress_bar
 from interp.space import SITES, Space
@@ -31,6 +31,7 @@ __all__ = [
     "Activations",
     "Checks",
     "Continuations",
+    "Damaged",
     "Dialogue",
     "Endpoint",
     "Generations",

@@ -24,3 +24,12 @@ def test_the_examples_run(page, smol, tmp_path, monkeypatch):
     exec(compile("\n".join(PAGES[page]), page, "exec"), namespace)
     plt.close("all")
     assert {"interp", "probes"} & set(namespace)
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        assert (file := page.parent / (target or page.name)).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

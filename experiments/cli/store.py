@@ -33,13 +33,21 @@ def verify(folder: str) -> None:
         raise click.ClickException(
             f"Damaged shards: {len(flaws)}. Prune them, and capture again to recompute their rows."
         )
-    click.echo(f"Sound shards: {opened.contents()['shards'].sum()}. None is damaged.")
+    if not (sound := opened.contents()["shards"].sum()):
+        raise click.ClickException(f"{opened.path} has no shards.")
+    click.echo(f"Sound shards: {sound}. None is damaged.")
 
 
 @store.command()
 @_folder
 @click.option("--model", metavar="NAME", help="Delete this model's shards instead, by its name or its id.")
-@click.option("--older-than", type=click.FloatRange(min=0), metavar="DAYS", help="Delete shards this old instead.")
+@click.option(
+    "--older-than",
+    "older_than_days",
+    type=click.FloatRange(min=0),
+    metavar="DAYS",
+    help="Delete shards this old instead.",
+)
 @click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
 def prune(folder: str, **flags: Any) -> None:
     """Delete damaged shards, and what killed writers left."""

@@ -1,8 +1,9 @@
 """From labelled texts to the layer that represents the label, a direction, and a report."""
 
-from experiments.layer_sweep.analysis import LayerSweep, analyze, run
+from experiments.layer_sweep.analysis import LayerSweep, analyze
 from experiments.layer_sweep.collection import capture_table, collect
 from experiments.layer_sweep.config import CaptureConfig, Config
+from experiments.layer_sweep.protocol import run
 from experiments.layer_sweep.statements import true_false_statements
 
 __all__ = [

@@ -11,11 +11,10 @@ from scipy.special import softmax
 import directions
 import interp
 import probes
-from experiments.layer_sweep.collection import collect
 from experiments.layer_sweep.config import Config
 from experiments.layer_sweep.confounding import Confounding, examine
 from experiments.layer_sweep.report import build_report
-from experiments.runs import Result, RunFolder, make_config
+from experiments.runs import Result, RunFolder
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,17 +29,11 @@ class LayerSweep(Result):
         return f"{self.sweep!r}{audit}\nReport: {self.folder / 'report.html'}"
 
 
-def run(config: Config, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any) -> LayerSweep:
-    """Capture, cross-validate and report into the folder `out`. The arguments are those of `collect`."""
-    collect(config, out, model, **placement)
-    return analyze(out)
-
-
 def analyze(out: str | os.PathLike[str]) -> LayerSweep:
     """Analyse a collected sweep, and write its summary, tables, directions and report."""
     folder = RunFolder(out)
     header, records = folder.header, folder.read_records()
-    config = make_config(Config, **header["config"])
+    config = folder.config("sweep", Config)
     acts = interp.Activations.load(folder.path)
     labels = records.column("label")
     groups = records.groups("group") if "group" in records.columns else None

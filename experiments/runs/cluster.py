@@ -3,8 +3,9 @@
 import logging
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
@@ -50,6 +51,7 @@ def connected(address: str | None = None) -> Iterator[Any]:
     local = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
     try:
         with ExitStack() as stack:
+            stack.enter_context(chdir(sys.prefix))  # or workers would import a user's own probes.py in place of ours
             if address is None or address.startswith(("127.0.0.1:", "localhost:")):
                 _keep_to_loopback(stack)
             try:

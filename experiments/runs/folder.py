@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -21,9 +22,9 @@ from interp import InterpError, write_atomically
 FORMAT, VERSION = "interp-toolkit/run", 1
 
 _LIBRARIES = ("interp-toolkit", "torch", "transformers", "scikit-learn", "numpy")
-_OWN_FILES = ("records.jsonl", "summary.json", "report.html")
+_OWN_FILES = ("records.jsonl", "summary.json", "report.html", "progress", "checkpoints")
 _LOCATIONS = (*TABLE_SETTINGS, "scratch")  # files may move; their content is compared
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"^(?=[\t\r]|\s*[-=+@])|(?<=;)(?=[-=+@])")  # in some countries a semicolon starts a cell
 
 
 class RunFolder:
@@ -34,6 +35,7 @@ class RunFolder:
         self.alone = interp.SharedWork(path, shard).alone
         self._written: dict[str, str] = {}
         self._weights: str | None = None
+        self._own_header: dict[str, Any] | None = None
         if self.path.exists() and not self.path.is_dir():
             raise InterpError(f"The output must be a folder, but {self.path} is a file.")
 
@@ -53,18 +55,19 @@ class RunFolder:
             if resuming := (self.path / "config.json").exists():
                 self._require_same(header, unsettled)
             elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
-                raise InterpError(f"{self.path} is not a run folder, but has a {clash[0]} that would be overwritten.")
-            self.write_json("config.json", (self.header if resuming else header) | {"config": header["config"]})
+                raise InterpError(f"{self.path} is not a run folder, but already has {clash[0]!r}. Choose another.")
+            self._write_header((self.header if resuming else header) | {"config": header["config"]})
         try:
             yield
         except InterpError:
-            begun = any((self.path / name).exists() for name in ("records.jsonl", "progress"))
+            begun = any((self.path / name).exists() for name in _OWN_FILES)
             if not resuming and not begun and self.shard is None:
+                self._own_header = None
                 (self.path / "config.json").unlink(missing_ok=True)
             raise
         if self._written:  # whole and in order, whatever kills and other processes did to its lines
             write_atomically(self.path / "records.jsonl", "".join(self._written.values()))
-        self.note(collected=True)
+        self.note(collected=True, records=self._count_records())
 
     def stage(self, name: str) -> Stage:
         """A part of the collection that keeps each batch of work as it is finished."""
@@ -77,13 +80,15 @@ class RunFolder:
     def header(self) -> dict[str, Any]:
         """The content of `config.json`."""
         file = self.path / "config.json"
+        if not file.is_file() and self._own_header:  # another process began this run, failed, and withdrew
+            self._write_header(self._own_header)
         if not file.is_file():
             raise InterpError(f"{self.path} is not a run folder: it has no config.json.")
         try:
             header = json.loads(file.read_bytes())
         except (ValueError, RecursionError) as error:
             raise InterpError(
-                f"{file} is damaged ({error}). Delete the folder's files except store/, and run again."
+                f"{file} is damaged ({error}). Delete all in the folder except store/, and run again."
             ) from None
         shape = {"version": int, "experiment": str, "config": dict, "inputs_sha256": str}
         if (
@@ -99,7 +104,7 @@ class RunFolder:
     def note(self, **facts: Any) -> None:
         """Add facts about the collection to `config.json`."""
         with self.alone("config"):
-            self.write_json("config.json", {**self.header, **facts})
+            self._write_header({**self.header, **facts})
 
     def note_weights(self, model: interp.Model) -> None:
         """Once any work is finished, a run goes on only with the weights that did it."""
@@ -123,6 +128,11 @@ class RunFolder:
     def require_collected(self) -> None:
         if not self.header.get("collected", True) or not (self.path / "records.jsonl").exists():
             raise InterpError(f"The run in {self.path} has not finished collecting. Run its command again to resume.")
+        if (found := self._count_records()) != (written := self.header.get("records", found)):
+            raise InterpError(
+                f"{self.path / 'records.jsonl'} has {found:,} lines, but the run wrote {written}. Run its command "
+                "again to restore them, or analyse edited records with --records."
+            )
 
     def read_records(self) -> interp.Table:
         self.require_collected()
@@ -147,11 +157,22 @@ class RunFolder:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """A CSV file under `tables/`, in which no text can run as a spreadsheet formula."""
         safe = table.map(_as_text).rename(columns=_as_text)
-        write_atomically(self.path / "tables" / f"{name}.csv", safe.to_csv(index=False, float_format="%.6g"))
+        text = safe.to_csv(index=False, float_format="%.6g", lineterminator="\r\n")  # so that a lone CR is quoted
+        write_atomically(self.path / "tables" / f"{name}.csv", text)
+
+    def _write_header(self, header: dict[str, Any]) -> None:
+        self.write_json("config.json", header)
+        self._own_header = header
+
+    def _count_records(self) -> int:
+        if not (self.path / "records.jsonl").exists():
+            return 0
+        with (self.path / "records.jsonl").open("rb") as lines:
+            return sum(1 for _ in lines)
 
     def _before_saving(self) -> None:
         """A finished run stays finished until new work is saved, so that a refused resume takes nothing from it."""
-        if (self.path / "config.json").exists():
+        if self._own_header:
             self._require_same_weights()
             if self.header.get("collected"):
                 self.note(collected=False)
@@ -182,5 +203,4 @@ class RunFolder:
 
 
 def _as_text(cell: Any) -> Any:
-    formula = isinstance(cell, str) and (cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS))
-    return f"'{cell}" if formula else cell
+    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell

@@ -48,7 +48,7 @@ def with_files(config: Config, folder: Path) -> Config:
         write_atomically(file, lines)
         return str(file)
 
-    paths = {}
+    paths: dict[str, Any] = {}
     for setting in (each for each in fields(config) if each.name in TABLE_SETTINGS):
         found = path_of(getattr(config, setting.name), setting.name)
         paths[setting.name] = (found,) if setting.default == () and isinstance(found, str) else found

@@ -62,7 +62,8 @@ def _await_one(ray: Any, running: list[Any]) -> None:
             continue
         if problem is None:
             return
-        raise problem
+        if not (running and interp.is_out_of_memory(problem)):  # the others may fit, the more so without this one
+            raise problem
     raise InterpError(
         "Every worker died, probably for lack of memory. Use fewer workers; the same command then resumes."
     )

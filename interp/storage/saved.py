@@ -1,20 +1,20 @@
 """Activations saved as a folder: an index of rows, and the shards that hold their values."""
 
 import json
-import uuid
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+import xxhash
 from einops import rearrange
 
 from interp.activations import Activations, RowText, starts_of
 from interp.errors import InterpError
 from interp.space import Space
 from interp.storage.shards import Shard, Shards
-from interp.storage.tensorfile import Format, PathLike
+from interp.storage.tensorfile import Format, PathLike, raw_bytes
 
 INDEX = Format("activations", 1)
 INDEX_NAME = "activations.safetensors"
@@ -28,8 +28,10 @@ def save_activations(acts: Activations, folder: PathLike) -> None:
         shards = []
         for batch in acts.batches():
             values = rearrange(batch.flat, "item layer d -> layer item d").contiguous()
+            name = xxhash.xxh3_128(f"{acts.layers} {values.shape}".encode())  # saving again leaves no second copy
+            name.update(raw_bytes(values))
             shards.append(
-                Shard.write(root / "shards" / f"{uuid.uuid4().hex}.safetensors", values, acts.layers, acts.space)
+                Shard.write(root / "shards" / f"{name.hexdigest()}.safetensors", values, acts.layers, acts.space)
             )
         source, starts = Shards(shards), starts_of(acts.counts)
     tensors = {"starts": torch.tensor(starts.copy()), "counts": torch.tensor(acts.counts.copy())}

@@ -13,7 +13,9 @@ from interp.errors import Damaged
 from interp.space import Space
 from interp.storage.tensorfile import Foreign, Format
 
-SHARD = Format("shard", 1, remedy="Run `interp store prune` on its store, and capture again to recompute its rows.")
+SHARD = Format(
+    "shard", 1, remedy="Capture its rows again. If it is in a store, first run `interp store prune` on that."
+)
 
 
 class Shard:
@@ -46,7 +48,7 @@ class Shard:
                 "counts": torch.tensor(counts),
             }
         info = {"layers": list(layers), "items": values.shape[1], "width": values.shape[2]}
-        SHARD.write(path, tensors, info | {"model": space.model, "site": space.site})
+        SHARD.write(path, tensors, info | {"model": space.model, "site": space.site, "shelf": path.parent.name})
         return cls(path)
 
     def starts(self) -> dict[bytes, int]:
@@ -55,6 +57,8 @@ class Shard:
             keys, counts = self.file.tensor("keys").numpy(), self.file.tensor("counts").numpy()
             if counts.min() < 1 or counts.sum() != self.items:
                 raise ValueError("its rows do not add up to its items")
+            if self.file.info["shelf"] != self.file.path.parent.name:
+                raise ValueError("it was written for other weights or another site than its folder's")
             return dict(zip(map(bytes, keys), starts_of(counts).tolist(), strict=True))
 
     def values(self, layer: int) -> Float[Tensor, "item d"]:

@@ -53,7 +53,7 @@ class SharedWork:
         if others := sum(not is_done(unit) for unit in left):
             raise Unfinished(
                 f"Shard {self.shard} has done its share. Of {len(names):,} batches, {others:,} are left to the other "
-                "shards, and the last to finish does the rest."
+                "shards, and the last to finish does the rest. If all have ended, run once more without a shard."
             )
 
     @contextmanager

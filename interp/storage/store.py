@@ -13,6 +13,7 @@ import pandas as pd
 from interp.errors import Damaged, InterpError, listing
 from interp.progress import progress_bar
 from interp.space import describe_layers
+from interp.storage.saved import INDEX_NAME
 from interp.storage.shards import Shard
 from interp.storage.sharing import SharedWork
 from interp.storage.tensorfile import PathLike
@@ -40,6 +41,8 @@ class Store:
         self.path = Path(folder) / "store" if (Path(folder) / "store").is_dir() else Path(folder)
         if not self.path.is_dir():
             raise InterpError(f"There is no store at {self.path}.")
+        if (self.path / INDEX_NAME).exists() and not any(self._files(".safetensors")):
+            raise InterpError(f"{self.path} holds saved activations and no store. They are checked as they are read.")
 
     def contents(self) -> pd.DataFrame:
         """One row for each model, site and set of layers. `id` tells apart models of one name. No values are read."""
@@ -68,20 +71,22 @@ class Store:
                 bar.update()
         return flaws
 
-    def prune(self, *, model: str | None = None, older_than: float | None = None, dry_run: bool = False) -> list[Flaw]:
+    def prune(
+        self, *, model: str | None = None, older_than_days: float | None = None, dry_run: bool = False
+    ) -> list[Flaw]:
         """Delete damaged shards and what killed writers left, and return them.
 
         Args:
             model: Delete this model's shards instead: its name or its `id`, as `contents` gives them.
-            older_than: Delete shards written more than so many days ago instead; with `model`, that model's only.
+            older_than_days: Delete shards written more than so many days ago instead; with `model`, that model's only.
             dry_run: Delete nothing.
         """
-        if model is None and older_than is None:
+        if model is None and older_than_days is None:
             partials = [] if SharedWork(self.path).is_busy() else self._files(".partial")
             flaws = [_flaw(path, "left by a killed writer") for path in partials] + self.verify()
         else:
             paths = list(self._files(".safetensors")) if model is None else self._of_model(model)
-            latest = time.time() - 86_400 * (older_than or 0)
+            latest = time.time() - 86_400 * (older_than_days or 0)
             flaws = [_flaw(path, "asked for") for path in paths if path.stat().st_mtime <= latest]
         for flaw in [] if dry_run else flaws:
             flaw.path.unlink(missing_ok=True)
@@ -94,7 +99,7 @@ class Store:
         )
 
     def _of_model(self, model: str) -> list[Path]:
-        contents = self.contents()
+        contents = self.contents().query("rows > 0")  # a damaged shard does not say whose it is
         ids = set(contents["id"][(contents["model"] == model) | (contents["id"] == model)])
         if not ids:
             raise InterpError(f"{self.path} has nothing of {model!r}. It has {listing(contents['model'].unique())}.")

@@ -97,7 +97,9 @@ class TensorFile:
             if metadata.get("format") != _PREFIX + expected.kind:
                 found = metadata.get("format", "not given")
                 raise Foreign(f"{path} is not an interp-toolkit {expected.kind} file: its format is {found}.")
-            if not 1 <= int(metadata["version"]) <= expected.version:
+            if int(metadata["version"]) < 1:
+                raise ValueError(f"there is no version {metadata['version']}")
+            if int(metadata["version"]) > expected.version:
                 raise InterpError(
                     f"{path} has format version {metadata['version']}, and this release reads up to "
                     f"{expected.version}. Upgrade interp-toolkit."

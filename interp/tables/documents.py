@@ -12,8 +12,8 @@ def numbered(records: Iterable[Any]) -> dict[str, Any]:
     return {f"record {number}": record for number, record in enumerate(records, 1)}
 
 
-def json_records(text: str, name: str) -> dict[str, Any]:
-    """One JSON document, or several in a row, which covers JSON Lines."""
+def json_records(text: str, name: str, *, lines: bool) -> dict[str, Any]:
+    """One JSON document, or several in a row. In a file of `lines`, a lone object is a record too."""
     decoder, documents = json.JSONDecoder(), {}
     position, line = 0, 1
     text = text if "\n" in text else text.replace("\r", "\n")
@@ -30,7 +30,7 @@ def json_records(text: str, name: str) -> dict[str, Any]:
         raise InterpError(
             f"{name}, line {line}: the JSON is nested too deeply or too large ({first_line(error)})."
         ) from None
-    if len(documents) != 1:
+    if len(documents) != 1 or (lines and text.lstrip().startswith("{")):
         return documents
     (document,) = documents.values()
     return numbered(_records_in(document, name))

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from interp.errors import InterpError
+from interp.tables.table import LABEL_COLUMNS, TEXT_COLUMNS
 
 Line = tuple[int, list[str]]
 """A row's number in the file, and its cells."""
 
 SAMPLE_ROWS = 200
+_TITLE_ROWS = 5
 
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 _FIGURE = re.compile(r"[-+\d.,% ]*")
@@ -23,7 +25,7 @@ def header_and_rows(
         raise InterpError(f"{name} is empty.")
     lines = lines if columns is None else [(0, list(columns)), *lines]
     width = Counter(_filled(cells) for _, cells in lines[:SAMPLE_ROWS]).most_common(1)[0][0]
-    first = next(i for i, (_, cells) in enumerate(lines) if width == 1 or _reach(cells) > 1)
+    first = 0 if columns else _header_at(lines, width)
     if first:
         notes.append(f"The header is on {unit} {lines[first][0]}; the title above it is not data.")
     header, rows = lines[first][1], lines[first + 1 :]
@@ -37,6 +39,17 @@ def header_and_rows(
             f"{name}, {unit} {rows[-1][0]}: this looks like a total. Remove it, or if it is data move it up."
         )
     return header, [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows]
+
+
+def _header_at(lines: list[Line], width: int) -> int:
+    """A title has one cell, unless it holds the delimiter. Then only the usual names can tell the header from it."""
+    wide = (i for i, (_, cells) in enumerate(lines) if width == 1 or (_reach if width == 2 else _filled)(cells) > 1)
+    first = next(wide)
+    for index, (_, cells) in enumerate(lines[first : first + _TITLE_ROWS], first):
+        usual = {cell.strip().lower() for cell in cells} & {*TEXT_COLUMNS, *LABEL_COLUMNS}
+        if len(usual) >= (1 if index == first else 2):
+            return index
+    return first
 
 
 def _is_total(cells: list[str]) -> bool:

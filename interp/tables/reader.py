@@ -20,6 +20,7 @@ from interp.tables.table import Table
 from interp.tables.workbook import read_workbook
 
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_JSON_LINES = (".jsonl", ".ndjson")
 _FORMATS = "Save it as CSV, TSV, .xlsx, JSON, JSON Lines or Parquet."
 
 
@@ -45,8 +46,10 @@ def read_table(source: Any, *, columns: Sequence[str] | None = None) -> Table:
         lines, unit, advice = read_workbook(content, name, sheet), "sheet row", "Give every column a name."
     else:
         text = _decode(content, name, notes)
-        if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(('{"', "[{")):
-            return _from_records(name, json_records(text, name), notes)
+        if suffix in (".json", *_JSON_LINES) or text.lstrip().startswith(('{"', "[{")):
+            return _from_records(name, json_records(text, name, lines=suffix in _JSON_LINES), notes)
+        if text.count("\r\n") == text.count("\n"):  # Windows' line ends throughout, so inside the cells too
+            text = text.replace("\r\n", "\n")
         lines, delimiter = read_delimited(text, name)
         unit, advice = "line", f"Put double quotes around a text that contains {delimiter!r}."
     header, lines = header_and_rows(lines, name, notes, columns, unit=unit, advice=advice)

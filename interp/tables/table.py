@@ -105,7 +105,7 @@ class Table:
         """Labels: 1 and 0 for true/false and yes/no, numbers where all are numbers, else class names."""
         name = self.find(name, LABEL_COLUMNS, purpose="label")
         words = [str(cell).strip() for cell in self._filled(name, missing=_NO_VALUE)]
-        values = [_TRUTH.get(word.lower(), _number(word)) for word in words]
+        values = _label_values(words)
         if None not in values:
             if all(_THOUSANDS_OR_DECIMAL.fullmatch(word) for word in words if "," in word) and "," in "".join(words):
                 row = next(row for row, word in enumerate(words) if "," in word)
@@ -182,6 +182,14 @@ class Table:
 
     def _error(self, row: int, problem: str) -> InterpError:
         return InterpError(f"{self.name}, {self.places[row]} (row {row + 1}): {problem}")
+
+
+def _label_values(words: Sequence[str]) -> list[int | float | None]:
+    """Words count as 1 and 0 only where that merges no classes: beside T and F, N is "neither"."""
+    numbers, letters = list(map(_number, words)), {word.lower() for word in words} & set("tfyn")
+    if set(numbers) - {None, 0, 1} or not (letters <= set("tf") or letters <= set("yn")):
+        return numbers
+    return [_TRUTH.get(word.lower(), number) for word, number in zip(words, numbers, strict=True)]
 
 
 def _plain(name: str) -> str:

@@ -44,7 +44,9 @@ def _lines(sheet: Any) -> Iterator[Line]:
 
 
 def _text(cell: Any) -> str:
-    value = cell.value
+    from openpyxl.utils.escape import unescape
+
+    value = None if cell.data_type == "e" else cell.value  # such as #DIV/0!, which is no value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float) and float(value).is_integer():
@@ -52,4 +54,4 @@ def _text(cell: Any) -> str:
         return f"{int(value):0{digits}d}"
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
-    return "" if value is None else str(value)
+    return "" if value is None else unescape(str(value))

@@ -32,6 +32,19 @@ def test_another_tools_file_takes_the_model_that_it_is_given(tmp_path):
     assert (v.layers, v.numpy()[:, 0].tolist(), v.space) == ((1, 2), [1, 2], zoo.model("llama").space)
 
 
+def test_a_damaged_control_vector_never_loads_as_other_numbers(tmp_path):
+    v, path = directions.Direction([[1.0, 2.0, 3.0]], [2]), tmp_path / "v.gguf"
+    v.save_gguf(path)
+    content, refused = path.read_bytes(), 0
+    for place in range(len(content)):
+        path.write_bytes(content[:place] + b"\x09" + content[place + 1 :])
+        try:
+            assert directions.load_gguf(path).vectors.tolist() == [[1, 2, 3]]
+        except interp.InterpError:
+            refused += 1
+    assert refused > len(content) / 2
+
+
 def test_what_llama_cpp_cannot_apply_is_refused(tmp_path, monkeypatch):
     model, path = zoo.model("llama"), tmp_path / "v.gguf"
     with pytest.raises(interp.InterpError, match="cannot steer layer 0"):
@@ -43,5 +56,5 @@ def test_what_llama_cpp_cannot_apply_is_refused(tmp_path, monkeypatch):
     with pytest.raises(interp.InterpError, match="as a control vector"):
         directions.load_gguf(path)
     monkeypatch.setitem(sys.modules, "gguf", None)
-    with pytest.raises(interp.InterpError, match=r"pip install '\.\[gguf\]'"):
+    with pytest.raises(interp.InterpError, match=r"pip install 'interp-toolkit\[gguf\]'"):
         directions.load_gguf(path)

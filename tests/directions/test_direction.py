@@ -1,6 +1,4 @@
 import copy
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -113,9 +111,3 @@ def test_foreign_and_future_files_say_so(tmp_path):
     Format("direction", FORMAT.version + 1).write(path, {}, {})
     with pytest.raises(interp.InterpError, match="Upgrade"):
         directions.load(path)
-
-
-def test_importing_it_loads_no_heavy_library():
-    heavy = ["transformers", "transformer_lens", "nnsight", "sklearn", "matplotlib", "pandas"]
-    code = f"import sys, directions; print([name for name in {heavy} if name in sys.modules])"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

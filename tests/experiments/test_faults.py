@@ -112,10 +112,6 @@ def test_ctrl_c_says_that_the_command_resumes(monkeypatch, tmp_path):
 
 
 def test_no_text_becomes_a_formula_in_a_table(tmp_path):
-    RunFolder(tmp_path).write_table("t", pd.DataFrame({"=A1": ["@SUM(1)", " =1+1", "plain"], "n": -1}))
-    assert (tmp_path / "tables" / "t.csv").read_text().splitlines() == [
-        "'=A1,n",
-        "'@SUM(1),-1",
-        "' =1+1,-1",
-        "plain,-1",
-    ]
+    texts = {"@SUM(1)": "'@SUM(1)", " =1+1": "' =1+1", "a\r=1": "a\r=1", "a;=1": "a;'=1", "plain; -1": "plain; -1"}
+    RunFolder(tmp_path).write_table("t", pd.DataFrame({"=A1": list(texts), "n": -1}))
+    assert pd.read_csv(tmp_path / "tables" / "t.csv").to_dict("list") == {"'=A1": list(texts.values()), "n": [-1] * 5}

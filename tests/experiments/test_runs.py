@@ -44,6 +44,29 @@ def test_a_damaged_batch_is_done_again_and_the_records_are_made_whole(tmp_path):
     assert read_lines(tmp_path / "records.jsonl") == [{"n": 2 * n} for n in range(5)]
 
 
+def test_leftover_batches_and_cut_records_are_refused(tmp_path):
+    folder = RunFolder(tmp_path)
+    with folder.collecting("copying", ModelConfig(), None):
+        folder.stage("copying").map(list, range(3), 2, records=lambda n: [{"n": n}])
+    write_lines(tmp_path / "records.jsonl", [{"n": 0}])
+    with pytest.raises(InterpError, match="has 1 lines, but the run wrote 3"):
+        folder.read_records()
+    for file in tmp_path.glob("*.json*"):
+        file.unlink()
+    with pytest.raises(InterpError, match="already has 'progress'"), folder.collecting("other", ModelConfig(), None):
+        pass
+
+
+def test_a_writer_that_fails_at_the_start_takes_nothing_from_another(tmp_path):
+    first, second = RunFolder(tmp_path), RunFolder(tmp_path)
+    failing = first.collecting("copying", ModelConfig(), None)
+    failing.__enter__()
+    with second.collecting("copying", ModelConfig(), None):
+        failing.__exit__(InterpError, InterpError("No such device."), None)
+        second.stage("copying").map(list, range(3), 2, records=lambda n: [{"n": n}])
+    assert len(RunFolder(tmp_path).read_records()) == 3
+
+
 def test_report_analyses_an_experiments_folder_again(tmp_path):
     file = write_lines(tmp_path / "in.jsonl", [{"prob": n / 10, "correct": n > 4} for n in range(10)])
     command("forecast", "--records", file, "--out", tmp_path / "run")

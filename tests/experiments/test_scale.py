@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import psutil
 import pytest
@@ -115,7 +116,8 @@ def test_the_command_joins_a_cluster(model, alone, tmp_path, ray):
         "--ray-address",
         address,
     ]
-    subprocess.run([sys.executable, "-m", "experiments.cli", *arguments], cwd=tmp_path, check=True)
+    (tmp_path / "probes.py").write_text("raise ImportError('the user has a module of this name')")
+    subprocess.run([Path(sys.executable).with_name("interp"), *arguments], cwd=tmp_path, check=True)
     found, expected = (interp.Activations.load(folder).values for folder in (tmp_path / "run", alone("sweep")))
     assert zoo.error(found, expected) < ROUNDING
 

@@ -147,5 +147,5 @@ print(len(shipped), there.path()[0])
 @pytest.mark.parametrize(("module", "backend"), [("transformer_lens", "transformer-lens"), ("nnsight", "nnsight")])
 def test_a_missing_extra_names_its_install_command(monkeypatch, module, backend):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(interp.InterpError, match=rf"pip install '\.\[{backend}\]'"):
+    with pytest.raises(interp.InterpError, match=rf"pip install 'interp-toolkit\[{backend}\]'"):
         interp.load("any", backend=backend)

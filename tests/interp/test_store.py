@@ -222,6 +222,7 @@ def test_the_command_lists_verifies_and_prunes_nothing_but_the_stores_own_files(
     shard.write_bytes(shard.read_bytes()[:-1])
     verified = command("store", "verify", store)
     assert (verified.exit_code, shard.name in verified.output) == (1, True)
+    assert command("store", "prune", store, "--model", "(damaged)").exit_code == 1
     assert "To delete: 2 files" in command("store", "prune", store, "--dry-run").output
     with interp.SharedWork(store).alone("writing"):
         command("store", "prune", store)
@@ -251,6 +252,16 @@ def test_a_foreign_index_with_sound_checksums_is_refused(tmp_path, change, messa
     INDEX.write(file.path, tensors, {name: change.get(name, value) for name, value in file.info.items()})
     with pytest.raises(interp.InterpError, match=message):
         interp.Activations.load(tmp_path)
+
+
+def test_a_shard_copied_from_another_models_folder_is_not_trusted(model, tmp_path):
+    other = interp.wrap(zoo.build("llama", 1))
+    expected = model.capture(ROWS, store=tmp_path / "own").values
+    other.capture(ROWS, store=tmp_path / "other")
+    (own,), (foreign,) = (tmp_path.glob(f"{name}/*/*.safetensors") for name in ("own", "other"))
+    foreign.replace(own)
+    with pytest.warns(interp.InterpWarning, match="other weights"):
+        assert torch.equal(model.capture(ROWS, store=tmp_path / "own").values, expected)
 
 
 def test_a_models_fingerprint_is_the_same_on_every_device():

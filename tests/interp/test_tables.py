@@ -42,6 +42,9 @@ def read(tmp_path, content, name="data.csv"):
         ("a.csv", "My data,\n\n" + FRAME.rename(columns=lambda c: f" {c.upper()} ").to_csv(index=False) + ",\n\n"),
         ("a.csv", "sep=;\n" + FRAME.assign(label=["TRUE", "False", "yes", "0,0", "1.0"]).to_csv(index=False, sep=";")),
         ("a.tsv", FRAME.to_csv(index=False, sep="\t").encode("utf-16")),
+        ("a.csv", FRAME.to_csv(index=False).replace("\n", "\r\n")),
+        ("a.csv", "My data, exported in May\n" + FRAME.to_csv(index=False)),
+        ("a.csv", ",My data,\n" + FRAME.to_csv()),
         ("a.json", FRAME.to_json(orient="records", indent=2)),
         ("a.json", FRAME.to_json()),
         ("a.json", json.dumps(FRAME.to_dict("list"))),
@@ -55,7 +58,7 @@ def read(tmp_path, content, name="data.csv"):
             ),
         ),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_every_format_gives_the_same_table(tmp_path, name, content):
     table = read(tmp_path, content, name)
@@ -75,6 +78,18 @@ def test_a_tsv_file_without_quoting_keeps_its_quotation_marks(tmp_path):
     assert table.texts() == ['"Hamlet" is a play', 'It is "long"']
     table = read(tmp_path, 'text\tlabel\n"Stop it\t1\nfine\t0\nhe is 5"\t1\n', "a.tsv")
     assert table.texts() == ['"Stop it', "fine", 'he is 5"']
+
+
+def test_no_classes_are_merged_and_no_record_is_unwrapped(tmp_path):
+    assert read(tmp_path, "label\nT\nF\nN\n").labels() == ["T", "F", "N"]
+    assert read(tmp_path, '{"text": "a", "evidence": [{"text": "b"}]}', "a.jsonl").texts() == ["a"]
+
+
+def test_a_workbooks_escapes_are_undone_and_its_errors_are_no_values(tmp_path):
+    table = read(tmp_path, workbook(Data=[["text", "label"], ["a_x000D_b", "#DIV/0!"], ["c", 1]]), "a.xlsx")
+    assert table.texts() == ["a\rb", "c"]
+    with pytest.raises(interp.InterpError, match=r"sheet row 2 .*'label' has no value"):
+        table.labels()
 
 
 def test_one_column_of_sentences_is_not_cut_at_its_commas(tmp_path):

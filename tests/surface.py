@@ -1,0 +1,65 @@
+"""Every public name, argument and flag, one a line. `python -m tests.surface` prints them."""
+
+import dataclasses
+import inspect
+from importlib import import_module
+
+import click
+
+from experiments.cli import main
+
+EXPERIMENTS = ("layer_sweep", "self_judgment", "belief_drift", "forecasting", "persona")
+PACKAGES = ("interp", "directions", "probes", *(f"experiments.{name}" for name in EXPERIMENTS))
+
+
+def public_objects():
+    for package in map(import_module, PACKAGES):
+        for name in package.__all__:
+            yield f"{package.__name__}.{name}", getattr(package, name)
+
+
+def is_ours(thing):
+    return thing.__module__.split(".")[0] in ("interp", "directions", "probes", "experiments")
+
+
+def lines():
+    for name, thing in public_objects():
+        yield name + _arguments(thing)
+        if inspect.isclass(thing):
+            members = {key: value for kind in thing.__mro__[::-1] if is_ours(kind) for key, value in vars(kind).items()}
+            fields = {each.name for each in dataclasses.fields(thing)} if dataclasses.is_dataclass(thing) else set()
+            for key in sorted(set(members) - fields):
+                if not key.startswith("_") and not key.endswith("_request"):  # those are scikit-learn's
+                    yield f"{name}.{key}{_arguments(getattr(thing, key))}"
+    yield from _flags("interp", main)
+
+
+def _arguments(thing):
+    """Names, order and defaults. A prompt's wording may change, so a long default is left out."""
+    if not (inspect.isfunction(thing) or inspect.ismethod(thing) or inspect.isclass(thing)):
+        return ""
+    try:
+        parameters = inspect.signature(thing).parameters.values()
+    except ValueError:  # an exception with no constructor of its own
+        return ""
+    plain = [
+        each.replace(
+            annotation=each.empty,
+            default=each.default if len(repr(each.default)) < 32 or each.default is each.empty else ...,
+        )
+        for each in parameters
+        if each.name != "self"
+    ]
+    return str(inspect.Signature(plain))
+
+
+def _flags(name, command):
+    for parameter in command.params:
+        choices = f" {'|'.join(parameter.type.choices)}" if isinstance(parameter.type, click.Choice) else ""
+        yield f"{name} {' '.join(parameter.opts + parameter.secondary_opts)}{choices}"
+    for own, subcommand in getattr(command, "commands", {}).items():
+        yield from _flags(f"{name} {own}", subcommand)
+
+
+if __name__ == "__main__":
+    print("\n".join(lines()))
