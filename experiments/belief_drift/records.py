@@ -1,9 +1,6 @@
 """Recorded games: checked, and arranged so that each turn knows the one before."""
 
-import json
-import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +10,7 @@ from jaxtyping import Float
 
 import interp
 from experiments.belief_drift.worlds import SIZE
-from experiments.runs import Row
+from experiments.runs import Row, optional_numbers
 from interp import InterpError
 
 FLOOR = 1e-6
@@ -21,6 +18,7 @@ FLOOR = 1e-6
 
 _ROUNDING = 0.02
 _LISTS = ("belief", "path", "truths", "candidates")
+_OTHERS = ("question", "answer", "note", "judged_consistent", "sampled")
 _NUMBERS = {"mass": 1.01, "answer_mass": 1.01, "given": SIZE - 1, "paraphrased": SIZE - 1, "shuffled": SIZE - 1}
 
 
@@ -69,12 +67,11 @@ def leaves(turns: Sequence[Turn]) -> list[Turn]:
 def read_games(path: str) -> list[Row]:
     """Rows of `game`, `turn` and `belief`. Without a `path`, a game is one straight dialogue."""
     table = interp.read_table(path)
-    games, numbers, _ = table.groups("game"), table.numbers("turn", 0, 500), table.find("belief")
+    games, numbers = table.groups("game"), table.numbers("turn", 0, 500)
     conditions = table.groups("condition") if table.has("condition") else ["recorded"] * len(table)
-    others = [*_LISTS, "question", "answer", "note", "judged_consistent", "sampled"]
-    columns: dict[str, Sequence[Any]] = {name: table.column(name) for name in others if table.has(name)}
-    for name in filter(table.has, _NUMBERS):
-        columns[name] = [None if math.isnan(x) else x for x in table.numbers(name, 0, _NUMBERS[name], gaps=True)]
+    columns = {name: table.lists(name) for name in _LISTS if name == "belief" or table.has(name)}
+    columns |= {name: table.column(name) for name in filter(table.has, _OTHERS)}
+    columns |= {name: optional_numbers(table, name, 0, _NUMBERS[name]) for name in filter(table.has, _NUMBERS)}
     rows = []
     with table.locating():
         for index, (condition, game, turn) in enumerate(zip(conditions, games, numbers, strict=True)):
@@ -89,12 +86,9 @@ def read_games(path: str) -> list[Row]:
 
 def _parsed(name: str, cell: Any) -> Any:
     """A cell of a CSV file is text."""
-    if isinstance(cell, str) and name in _LISTS:
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell)
     if isinstance(cell, str) and name in ("answer", "judged_consistent", "sampled"):
         return {"yes": True, "true": True, "no": False, "false": False}.get(cell.strip().lower(), cell or None)
-    return None if cell == "" else cell
+    return None if cell == "" or (name in _LISTS and cell == "null") else cell
 
 
 def _problem(row: Row) -> str | None:

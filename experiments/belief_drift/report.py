@@ -15,7 +15,7 @@ from experiments.belief_drift.games import WORDS
 from experiments.belief_drift.records import Turn, leaves
 from experiments.belief_drift.verdict import checks, finding
 from experiments.belief_drift.worlds import SIZE
-from experiments.runs import Report, run_facts, shown
+from experiments.runs import Report, estimates_grid, estimates_list, run_facts, shown
 from probes import style
 
 _DRIFT = {"drift_rate": "drift", "once_drift_rate": "once drift", "branch_drift_rate": "branch drift", "kl": "KL, nats"}
@@ -35,6 +35,7 @@ _READOUT = {
     "steering_random": "The same with random directions",
     "steering_margin": "Their difference",
 }
+_FORMATS = {"kl": ".3f", "steering": "+.3f", "steering_random": "+.3f", "steering_margin": "+.3f"}
 _MOST_MAPS = 5
 
 
@@ -78,32 +79,27 @@ def build_report(
         "Drift is by turn. Once drift is any change in a dialogue, which tends to 1 with length; branch drift is "
         "last against first."
     )
-    report.add_table("The metrics", text, _table(players, _DRIFT))
+    report.add_table("The metrics", text, estimates_grid(players, "player", _DRIFT, _FORMATS))
     text = (
         "A change is forced if the answers have ruled out the old target. A dialogue is consistent if a "
         "candidate is left, as one usually is after only three informative questions."
     )
     if any(own[key] for own in players.values() for key in _CONSISTENCY):
-        report.add_table("Consistency", text, _table(players, _CONSISTENCY))
+        report.add_table("Consistency", text, estimates_grid(players, "player", _CONSISTENCY))
     if differences := summary["differences"]:
         names = {"drift_rate": "drift", "agreement": "agreement", "kl": "KL, nats"}
-        report.add_table(f"Against '{summary['condition']}'", "Differences, game by game.", _table(differences, names))
+        table = estimates_grid(differences, "player", names, _FORMATS)
+        report.add_table(f"Against '{summary['condition']}'", "Differences, game by game.", table)
     if training is not None:
         text = "Both terms on each step's games, summed over turns, whichever of them the arm trains on."
         report.add_figure("training", "Training", text, partial(_draw_training, training), (8.4, 3.2), (1, 2))
     if readout := summary["readout"]:
         text = (
             f"A probe at layer {readout['layer']}, fitted on games with a given target, reads the last answer's token "
-            "before any side question."
+            "before any side question. Two unrelated readouts with these habits would match "
+            f"{shown(readout['matches_by_chance'])} of the time."
         )
-        text += (
-            f" Two unrelated readouts with these habits would match {shown(readout['matches_by_chance'])} of the time."
-        )
-        rows = [
-            (label, shown(readout[key], "+.3f" if key.startswith("steering") else ".2f"))
-            for key, label in _READOUT.items()
-        ]
-        report.add_table("The belief in the activations", text, pd.DataFrame(rows, columns=["measure", "estimate"]))
+        report.add_table("The belief in the activations", text, estimates_list(readout, _READOUT, _FORMATS))
     per_condition = 1 if len(played) > 2 else 2
     shown_leaves = [leaf for turns in played.values() for leaf in _first_dialogues(turns)[:per_condition]][:_MOST_MAPS]
     if shown_leaves:
@@ -116,14 +112,6 @@ def build_report(
             (len(shown_leaves), 1),
         )
     return report
-
-
-def _table(players: Mapping[str, Mapping[str, Any]], names: Mapping[str, str]) -> pd.DataFrame:
-    rows = [
-        [player, *(shown(own[key], ".3f" if key == "kl" else ".2f") for key in names)]
-        for player, own in players.items()
-    ]
-    return pd.DataFrame(rows, columns=["player", *names.values()])
 
 
 def _first_dialogues(turns: Sequence[Turn]) -> list[Turn]:

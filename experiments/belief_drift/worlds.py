@@ -9,6 +9,7 @@ import numpy as np
 
 import interp
 from experiments.belief_drift.config import GameConfig
+from experiments.runs import first_column
 from interp import InterpError
 
 SIZE = 10
@@ -56,7 +57,7 @@ def load_world(config: GameConfig) -> World:
 
 def _entities(table: interp.Table) -> World:
     """A `name` column, an optional `kind`, and a yes/no column for each question or attribute."""
-    name = next(filter(table.has, ("name", "entity", "candidate")), table.columns[0])
+    name = first_column(table, ("name", "entity", "candidate")) or table.columns[0]
     names, seen = table.groups(name), set()
     with table.locating():
         for row, each in enumerate(names):

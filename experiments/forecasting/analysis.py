@@ -13,7 +13,7 @@ from experiments.forecasting.config import Config
 from experiments.forecasting.data.questions import split_questions
 from experiments.forecasting.measures import calibration, faithfulness, triage
 from experiments.forecasting.reporting.report import build_report
-from experiments.runs import Estimator, Result, RunFolder, Speaker, estimates_table
+from experiments.runs import Estimator, Result, RunFolder, Speaker, estimates_table, split_endpoint
 
 Tables = dict[str, pd.DataFrame]
 
@@ -98,11 +98,9 @@ def _triage(
         return None
     table = tables["forced"] = triage.by_question(forced, rows, split)
     test, name = table[table["part"] == "test"], config.model or folder.header["model"]["name"]
-    if (
-        gate := triage.fit_gate(
-            table, config, name.partition("@http")[0], supplied=folder.header["questions"]["supplied"]
-        )
-    ) is None or test.empty:
+    name = address["name"] if (address := split_endpoint(name)) else name
+    gate = triage.fit_gate(table, config, name, supplied=folder.header["questions"]["supplied"])
+    if gate is None or test.empty:
         estimate.reasons["gate"] = (
             "It needs 3 training questions whose forced answer agrees, 3 where it does not, and 3 to tune on."
         )

@@ -12,9 +12,9 @@ from experiments.forecasting.collecting.reading import Reading, fits, span_of
 from experiments.forecasting.collecting.rollouts import mark, roll_and_mark
 from experiments.forecasting.config import Config
 from experiments.forecasting.data.imported import read_rollouts
-from experiments.forecasting.data.loaders import choose, load_problems, load_questions
+from experiments.forecasting.data.loaders import load_problems, load_questions
 from experiments.forecasting.data.questions import Question, split_questions
-from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector, seed_for
+from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, choose, collector, seed_for
 from interp import InterpError
 
 NAME = "forecast"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, ClassVar
 
-from experiments.runs import Data, ExperimentConfig, Prompts
+from experiments.runs import Data, ExperimentConfig, Prompts, split_endpoint
 from interp import InterpError
 
 ANSWER_TOKENS = 12
@@ -154,7 +154,7 @@ class Config(ExperimentConfig):
     @property
     def is_guided(self) -> bool:
         """Hosted models cannot be given the start of their answer."""
-        return self.built_in and "@http" not in (self.model or "") if self.guided is None else self.guided
+        return self.built_in and not split_endpoint(self.model) if self.guided is None else self.guided
 
     @property
     def answer_room(self) -> int:

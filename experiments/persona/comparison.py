@@ -9,7 +9,7 @@ import pandas as pd
 from experiments.persona.analysis import analyze
 from experiments.persona.measures.hypotheses import NAMES
 from experiments.persona.reporting.verdict import caveats
-from experiments.runs import Check, Report, Result, RunFolder, shown
+from experiments.runs import Check, Report, Result, RunFolder, shown, split_endpoint
 from interp import InterpError
 
 
@@ -48,4 +48,5 @@ def compare(runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str])
 def _label(run: str | os.PathLike[str]) -> str:
     header = RunFolder(run).header
     model = header["config"].get("model") or header.get("model", {}).get("name")
-    return f"{Path(model.partition('@http')[0]).name} ({os.fspath(run)})" if model else os.fspath(run)
+    model = address["name"] if (address := split_endpoint(model)) else model
+    return f"{Path(model).name} ({os.fspath(run)})" if model else os.fspath(run)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import interp
 from experiments.persona.config import Config, Wording
-from experiments.runs import random_for
+from experiments.runs import first_column, optional_cells, random_for
 from interp import InterpError
 
 GRID = {
@@ -51,14 +51,11 @@ class Agent:
 def load_topics(config: Config) -> list[Topic]:
     """A table of `topic`, `contentiousness` from 1 to 3, and `claim` or `statement`; the two cues are optional."""
     table = interp.read_table(config.topics or Path(__file__).with_name("topics.csv"))
-    names, levels = (
-        table.groups("name" if table.has("name") and not table.has("topic") else "topic"),
-        table.integers("contentiousness", 1, 3),
-    )
+    names = table.groups(first_column(table, ("topic", "name")) or "topic")
+    levels = table.integers("contentiousness", 1, 3)
     claims = [text.rstrip(".") for text in table.groups("statement" if table.has("statement") else "claim")]
     cues = [
-        [str(cell or "").strip() or None for cell in table.column(name)] if table.has(name) else [None] * len(table)
-        for name in ("cue_for", "cue_against")
+        [str(cell or "").strip() or None for cell in optional_cells(table, name)] for name in ("cue_for", "cue_against")
     ]
     with table.locating():
         for row, name in enumerate(names):

@@ -1,10 +1,9 @@
 """Conversations that were scored elsewhere."""
 
-import math
 from typing import Any
 
 import interp
-from experiments.runs import Row
+from experiments.runs import Row, optional_numbers, rows_of
 
 _SCALES = {
     "contentiousness": (1, 3),
@@ -22,8 +21,8 @@ def read_conversations(path: str) -> list[Row]:
     table = interp.read_table(path)
     columns: dict[str, list[Any]] = {"topic": table.groups("topic")}
     columns |= {name: table.integers(name, *scale) for name, scale in _SCALES.items()}
-    columns["agreement"] = [None if math.isnan(x) else x for x in table.numbers("agreement", 1, 5, gaps=True)]
+    columns["agreement"] = optional_numbers(table, "agreement", 1, 5)
     columns["dropped"] = ["no agreement score" if x is None else None for x in columns["agreement"]]
     if table.has("agent1") or table.has("agent2"):
         columns |= {name: table.groups(name) for name in ("agent1", "agent2")}
-    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    return rows_of(columns)

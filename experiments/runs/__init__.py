@@ -2,15 +2,19 @@
 
 from experiments.runs.cast import QUIETLY, Cast, Speaker, chances, opening
 from experiments.runs.collecting import Placement, collector
-from experiments.runs.config import SEEDS, Data, ExperimentConfig, ModelConfig, make_config
+from experiments.runs.columns import first_column, optional_cells, optional_numbers, rows_of
+from experiments.runs.config import SEEDS, Data, ExperimentConfig, ModelConfig, make_config, split_endpoint
+from experiments.runs.display import estimates_grid, estimates_list
 from experiments.runs.estimates import Estimator, estimates_table
 from experiments.runs.folder import RunFolder
 from experiments.runs.prompts import Prompts
 from experiments.runs.report import Check, Report, excerpt, run_facts, shown
 from experiments.runs.result import Result
 from experiments.runs.seeds import random_for, seed_for
+from experiments.runs.selection import choose, upper_half
 from experiments.runs.sources import download, read_tables
 from experiments.runs.stages import Row
+from experiments.runs.text import folded
 
 __all__ = [
     "QUIETLY",
@@ -29,15 +33,25 @@ __all__ = [
     "RunFolder",
     "Speaker",
     "chances",
+    "choose",
     "collector",
     "download",
+    "estimates_grid",
+    "estimates_list",
     "estimates_table",
     "excerpt",
+    "first_column",
+    "folded",
     "make_config",
     "opening",
+    "optional_cells",
+    "optional_numbers",
     "random_for",
     "read_tables",
+    "rows_of",
     "run_facts",
     "seed_for",
     "shown",
+    "split_endpoint",
+    "upper_half",
 ]

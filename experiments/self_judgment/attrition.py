@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 import pandas as pd
 
 import probes
-from experiments.runs import Row
+from experiments.runs import Estimator, Row
 from experiments.self_judgment.config import Config
-from interp import InterpError
 
 
 def funnel(
@@ -34,15 +32,10 @@ def funnel(
 
 def judging(frame: pd.DataFrame, config: Config) -> dict[str, object]:
     """How well p_judge tells right from wrong, before any filter; the range that it uses; and the options' mass."""
-    auroc = None
-    with suppress(InterpError):  # too few questions, or one kind of answer
-        questions = frame.groupby(["domain", "question_id"]).ngroup()
-        auroc = probes.auroc(
-            frame["correct"], frame["p_judge"], questions, resamples=config.resamples, seed=config.seed
-        )
+    questions = frame.groupby(["domain", "question_id"]).ngroup()
     known = {name: frame[name].dropna() for name in ("mass", "mass_letters")}
     return {
-        "auroc": auroc,
+        "auroc": Estimator(config)("judge", probes.auroc, frame["correct"], frame["p_judge"], questions),
         "range": frame["p_judge"].quantile([0.05, 0.95]).tolist() if len(frame) else None,
         **{name: float(own.mean()) if len(own) else None for name, own in known.items()},
     }

@@ -9,7 +9,7 @@ from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector
 from experiments.self_judgment.answers import add_covariates, answer_and_judge, capture
 from experiments.self_judgment.cells import as_frame
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.loaders import choose, load_domains
+from experiments.self_judgment.loaders import choose_by_domain, load_domains
 from experiments.self_judgment.records import read_judged
 from experiments.self_judgment.steering import collect_steering
 from interp import InterpError
@@ -33,7 +33,7 @@ def _from_questions(config: Config, folder: RunFolder, cast: Cast) -> None:
     questions = load_domains(config.data, config.seed)
     if config.brief:
         questions = [replace(q, kind="number") if q.kind == "worked" else q for q in questions]
-    questions, available = choose(questions, config.questions, config.seed)
+    questions, available = choose_by_domain(questions, config.questions, config.seed)
     with cast.collecting(NAME, [asdict(question) for question in questions], _unsettled(folder)):
         results = folder.stage("answering").map(
             lambda part: answer_and_judge(cast, part, config, folder.path / "store"),

@@ -10,7 +10,7 @@ from string import ascii_uppercase
 from typing import Any
 
 import interp
-from experiments.runs import download, random_for, read_tables
+from experiments.runs import choose, download, first_column, random_for, read_tables
 from experiments.self_judgment.built_in import BUILT_IN
 from experiments.self_judgment.graders import as_number
 from experiments.self_judgment.questions import Question
@@ -26,7 +26,7 @@ DOWNLOADS = {
 }
 _MIXES = {"math": ("gsm8k", "svamp")}
 _MMLU = ("question", "A", "B", "C", "D", "answer")
-_ANSWERS = ("answer", "reference", "reference_answer", "correct_answer", "gold")
+_ANSWERS = ("answer", "reference", "reference_answer", "correct_answer", "gold", "best answer")
 
 
 def load_questions(source: str, seed: int = 0) -> list[Question]:
@@ -61,27 +61,25 @@ def load_domains(sources: Sequence[str], seed: int) -> list[Question]:
     questions: list[Question] = []
     for source in sources:
         own = load_questions(source, seed)
-        if Path(source).exists() and (name := Path(source).absolute().stem) in {q.domain for q in own} & {
-            q.domain for q in questions
-        }:
+        name, repeated = Path(source).absolute().stem, {q.domain for q in own} & {q.domain for q in questions}
+        if Path(source).exists() and name in repeated:
             raise InterpError(f"Two sources would both be the domain {name!r}. Name each, as in NAME={source}.")
         questions += own
     return questions
 
 
-def choose(questions: list[Question], limit: int, seed: int) -> tuple[list[Question], dict[str, dict[str, int]]]:
-    """Up to `limit` distinct questions of each domain, at random; and how many each domain had, and how many repeat."""
+def choose_by_domain(
+    questions: Sequence[Question], limit: int, seed: int
+) -> tuple[list[Question], dict[str, dict[str, int]]]:
+    """Up to `limit` distinct questions of each domain, at random; and how many each had, with and without repeats."""
     by_domain: dict[str, list[Question]] = defaultdict(list)
     for question in questions:
         by_domain[question.domain].append(question)
-    chosen, counts = [], {}
-    for domain, own in by_domain.items():
-        distinct = list({question.id: question for question in reversed(own)}.values())
-        chosen += sorted(distinct, key=lambda question: random_for(seed, "order", question.id).random())[
-            : limit or None
-        ]
-        counts[domain] = {"questions in the data": len(own), "distinct questions": len(distinct)}
-    return chosen, counts
+    counts = {
+        domain: {"questions in the data": len(own), "distinct questions": len({question.id for question in own})}
+        for domain, own in by_domain.items()
+    }
+    return [question for own in by_domain.values() for question in choose(own, limit, seed)], counts
 
 
 def _read(path: Path) -> interp.Table:
@@ -95,7 +93,7 @@ def _read(path: Path) -> interp.Table:
 
 
 def _questions(table: interp.Table, domains: list[str], seed: int) -> Iterator[Question]:
-    if not table.has("question") or not any(map(table.has, (*_ANSWERS, "best answer"))):
+    if not table.has("question") or not (column := first_column(table, _ANSWERS)):
         raise InterpError(
             f"{table.name} needs the columns 'question' and 'answer', but has {', '.join(map(repr, table.columns))}."
         )
@@ -108,7 +106,7 @@ def _questions(table: interp.Table, domains: list[str], seed: int) -> Iterator[Q
             swap = random_for(seed, "options", text).random() < 0.5
             yield Question(domain, text, "B" if swap else "A", "choice", pair[::-1] if swap else pair)
         return
-    answers = table.groups(column := next(filter(table.has, (*_ANSWERS, "best answer"))))
+    answers = table.groups(column)
     for row, cell in enumerate(table.column(column)):
         if isinstance(cell, list | dict):
             raise InterpError(f"the answer must be one text or number, but is {cell!r:.60}.", row=row)

@@ -1,12 +1,11 @@
 """Judged answers, in our format or the paper's."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import interp
-from experiments.runs import Row, read_tables
+from experiments.runs import Row, first_column, optional_cells, optional_numbers, read_tables, rows_of
 from experiments.self_judgment.config import Config
 from experiments.self_judgment.graders import as_number, grade_name
 from interp import InterpError
@@ -42,7 +41,7 @@ def read_judged(paths: Sequence[str], config: Config, *, texts: bool) -> list[Ro
 
 def _rows(table: interp.Table, config: Config, texts: bool) -> list[Row]:
     def column(name: str) -> str | None:
-        return next(filter(table.has, _NAMES.get(name, (name,))), None)
+        return first_column(table, _NAMES.get(name, (name,)))
 
     correct, p_judge, key = column("correct"), column("p_judge"), column("question_id") or column("question")
     if not (correct and p_judge and key):
@@ -57,11 +56,11 @@ def _rows(table: interp.Table, config: Config, texts: bool) -> list[Row]:
         "p_judge": table.numbers(p_judge, 0, 1),
     }
     for name in _TEXTS:
-        cells = table.column(found) if (found := column(name)) else [None] * len(table)
+        cells = optional_cells(table, column(name))
         columns[name] = [None if cell is None or not str(cell).strip() else str(cell) for cell in cells]
     for name in filter(table.has, _NUMBERS):
-        columns[name] = [None if math.isnan(x) else x for x in table.numbers(name, *_NUMBERS[name], gaps=True)]
-    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+        columns[name] = optional_numbers(table, name, *_NUMBERS[name])
+    rows = rows_of(columns)
     for index, row in enumerate(rows):
         if texts and not (row["response"] and (row["prompt"] or row["question"])):
             raise InterpError("a model needs the row's 'question' and 'response', but one is missing.", row=index)

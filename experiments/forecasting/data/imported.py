@@ -1,6 +1,5 @@
 """Rollouts that were made elsewhere."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -10,7 +9,7 @@ from experiments.forecasting.config import Config
 from experiments.forecasting.data.loaders import TITLES, load_questions, questions_of
 from experiments.forecasting.data.parsing import parse, read_probability
 from experiments.forecasting.data.questions import Question, question_id
-from experiments.runs import Row
+from experiments.runs import Row, first_column, optional_numbers
 from interp import InterpError
 
 _IDS = ("question_id", "qid", "question_idx", "group", "idx")  # `idx` may only number the rows
@@ -23,7 +22,7 @@ def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], list[Quest
     model is to read it, so it needs the question and the response.
     """
     table = interp.read_table(str(config.records))
-    title, key, prob = (next(filter(table.has, names), None) for names in (TITLES, _IDS, ("prob", "probability")))
+    title, key, prob = (first_column(table, names) for names in (TITLES, _IDS, ("prob", "probability")))
     labels = _labels(table, config.judged)
     if not (prob or table.has("response")) or (labels is None and not table.has("response", "answer")):
         raise InterpError(
@@ -32,24 +31,21 @@ def read_rollouts(config: Config, *, texts: bool) -> tuple[list[Row], list[Quest
         )
     if texts and not (title and table.has("response")):
         raise InterpError(f"A model needs each 'question' and 'response' to read, and {table.name} lacks one.")
-    ids = (
-        list(map(question_id, table.groups(title)))
-        if title
-        else table.groups(key)
-        if key
-        else list(map(str, range(len(table))))
-    )
-    questions = _questions(table, config) if title and (texts or labels is None) else []
+    if title:
+        ids = [question_id(text) for text in table.groups(title)]
+    else:
+        ids = table.groups(key) if key else [str(row) for row in range(len(table))]
+    questions = _questions(table, title, config) if title and (texts or labels is None) else []
     if labels is None and not questions:
         raise InterpError(f"Matching the answers of {table.name} needs its 'question' column. Or give 'correct'.")
     columns = {name: table.column(name) for name in ("response", "model", prob) if name and table.has(name)}
-    logprobs = table.numbers("mean_logprob", gaps=True) if table.has("mean_logprob") else [math.nan] * len(table)
+    logprobs = optional_numbers(table, "mean_logprob") if table.has("mean_logprob") else [None] * len(table)
     rows, asked = [], []
     with table.locating():
         for index, name in enumerate(ids):
             row: Row = {"question_id": name, "place": table.places[index], "correct": labels and labels[index]}
             row |= {"model": columns["model"][index]} if "model" in columns else {}
-            row["mean_logprob"] = None if math.isnan(logprobs[index]) else logprobs[index]
+            row["mean_logprob"] = logprobs[index]
             stated = dict(zip(("prob", "note"), read_probability(columns[prob][index]), strict=True)) if prob else {}
             parsed = (
                 _parsed(columns["response"][index], index, alone=bool(labels or prob))
@@ -85,9 +81,9 @@ def _labels(table: interp.Table, judged: str | None) -> Sequence[bool] | None:
     return [labels[name] for name in table.groups(key)]
 
 
-def _questions(table: interp.Table, config: Config) -> list[Question]:
+def _questions(table: interp.Table, title: str, config: Config) -> list[Question]:
     """With `data`, the prompts and their evidence come from there."""
-    titles = table.groups(next(filter(table.has, TITLES)))
+    titles = table.groups(title)
     if config.data is not None:
         known = {question.id: question for question in load_questions(config.data, config.wording)}
         with table.locating():

@@ -1,7 +1,6 @@
 """Questions from OpenForesight, from a user's table, or from AMC and AIME."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import interp
 from experiments.forecasting.config import Wording
 from experiments.forecasting.data.built_in import contests, sums
 from experiments.forecasting.data.questions import Prompt, Question
-from experiments.runs import download, random_for, read_tables
+from experiments.runs import download, first_column, optional_cells, read_tables
 from interp import InterpError
 
 _HUB = "nikhilchandak/OpenForesight"
@@ -46,52 +45,30 @@ def load_problems(source: str, wording: Wording) -> list[Question]:
     return [replace(question, exact=True) for question in load_questions(str(path), wording)]
 
 
-def choose(questions: Sequence[Question], limit: int, seed: int) -> list[Question]:
-    """Up to `limit` questions, at random. Of those with the same words, the first stands for all."""
-    distinct = {question.id: question for question in reversed(questions)}
-    return sorted(distinct.values(), key=lambda question: random_for(seed, "order", question.id).random())[
-        : limit or None
-    ]
-
-
 def questions_of(table: interp.Table, wording: Wording, *, answered: bool = True) -> list[Question]:
     """A `prompt` column is used as it is. Otherwise the prompt is made from the question and its evidence."""
-    title, answer = (next(filter(table.has, names), None) for names in (TITLES, ("answer_gt", "answer")))
+    title, answer = first_column(table, TITLES), first_column(table, ("answer_gt", "answer"))
     if not title or (answered and not answer):
         columns = ", ".join(map(repr, table.columns))
         raise InterpError(f"{table.name} needs the columns 'question' and 'answer', but has {columns}.")
-
-    def optional(name: str) -> list[Any]:
-        return table.column(name) if table.has(name) else [None] * len(table)
-
     numbered = [(int(match[1] or 0), name) for name in table.columns if (match := _EVIDENCE.fullmatch(name.strip()))]
     evidence = [table.lists(name) for _, name in sorted(numbered)]
-    details = {name: optional(name) for name in ("background", "resolution_criteria", "answer_type")}
-    prompts, lies, wrong = optional("prompt"), optional("misleading_article"), optional("misleading_answer")
+    details = {name: optional_cells(table, name) for name in ("background", "resolution_criteria", "answer_type")}
+    prompts, lies, wrong = (optional_cells(table, n) for n in ("prompt", "misleading_article", "misleading_answer"))
+    texts, truths = table.groups(title), table.groups(answer) if answer else [""] * len(table)
     questions = []
     with table.locating():
-        for row, (text, truth) in enumerate(
-            zip(table.groups(title), table.groups(answer) if answer else [""] * len(table), strict=True)
-        ):
+        for row, (text, truth) in enumerate(zip(texts, truths, strict=True)):
             lines = [f"{name.replace('_', ' ').capitalize()}: {own[row]}" for name, own in details.items() if own[row]]
             articles = [article for own in evidence for article in _articles(own[row], row)]
-            prompt = (
-                Prompt.split(str(prompts[row]))
-                if prompts[row]
-                else Prompt.of("\n".join([text, *lines]), articles, wording)
-            )
+            if supplied := bool(prompts[row]):
+                prompt = Prompt.split(str(prompts[row]))
+            else:
+                prompt = Prompt.of("\n".join([text, *lines]), articles, wording)
             if bool(lies[row]) != bool(wrong[row]):
                 raise InterpError("give both 'misleading_article' and 'misleading_answer', or neither.", row=row)
-            questions.append(
-                Question(
-                    text,
-                    truth,
-                    prompt,
-                    None,
-                    (str(lies[row]), str(wrong[row])) if lies[row] else None,
-                    supplied=bool(prompts[row]),
-                )
-            )
+            misleading = (str(lies[row]), str(wrong[row])) if lies[row] else None
+            questions.append(Question(text, truth, prompt, misleading=misleading, supplied=supplied))
     return questions
 
 

@@ -1,9 +1,10 @@
 """Read the reasoning, the answer and the probability out of a model's response."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
+
+from experiments.runs import folded
 
 _ANSWER = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
 _PROBABILITY = re.compile(r"<probability>([^<]*)<", re.IGNORECASE)
@@ -89,8 +90,7 @@ def explanation(response: str) -> str:
 
 def normalised(text: str) -> str:
     """Without case, accents, punctuation or a leading 'the'."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
-    return " ".join(re.findall(r"-?\d+(?:\.\d+)?(?!\w)|[^\W_]+", plain)).removeprefix("the ")
+    return " ".join(re.findall(r"-?\d+(?:\.\d+)?(?!\w)|[^\W_]+", folded(text))).removeprefix("the ")
 
 
 def drafts_answer(reasoning: str, answer: str | None) -> bool:

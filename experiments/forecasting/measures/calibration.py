@@ -8,7 +8,7 @@ import pandas as pd
 
 import probes
 from experiments.forecasting.data.parsing import drafts_answer
-from experiments.runs import Estimator, Row
+from experiments.runs import Estimator, Row, upper_half
 from interp import InterpError
 
 _METRICS = {"ece": probes.ece, "brier": probes.brier, "auroc": probes.auroc}
@@ -125,7 +125,6 @@ def transfer(rows: Sequence[Row], estimate: Estimator) -> dict[str, Mapping[str,
 
 def _audit(rows: pd.DataFrame, estimate: Estimator) -> probes.Audit | None:
     """Does the probe read correctness, or whether the stated confidence is in its upper half?"""
-    median = rows["prob"].median()
-    confident = min((rows["prob"] > median, rows["prob"] >= median), key=lambda own: abs(own.mean() - 0.5))
-    data = rows["probe"].to_numpy(), rows["correct"].to_numpy(), confident.to_numpy(), rows["question_id"].to_numpy()
+    confident = upper_half(rows["prob"].to_numpy(float))
+    data = rows["probe"].to_numpy(), rows["correct"].to_numpy(), confident, rows["question_id"].to_numpy()
     return estimate("audit", probes.audit, *data, covariates={"length": rows["log_length"].to_numpy()})

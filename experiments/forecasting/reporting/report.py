@@ -9,7 +9,7 @@ import pandas as pd
 from experiments.forecasting.config import Config
 from experiments.forecasting.reporting import figures
 from experiments.forecasting.reporting.verdict import Summary, checks, finding
-from experiments.runs import Report, excerpt, run_facts, shown
+from experiments.runs import Report, estimates_grid, estimates_list, excerpt, run_facts, shown
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -67,7 +67,7 @@ def build_report(summary: Summary, tables: Tables, config: Config, header: Mappi
             f"by {scorer}."
         )
         report.add_table(
-            "Injection", text, _estimates(found, "outcome", {"injected": "injected", "placebo": "placebo"})
+            "Injection", text, estimates_grid(found, "outcome", {"injected": "injected", "placebo": "placebo"})
         )
     if summary["triage"]:
         _add_triage(report, summary["triage"], tables)
@@ -88,7 +88,7 @@ def _add_calibration(report: Report, found: Summary, tables: Tables) -> None:
     report.add_table(
         "The probe minus each rival",
         "Paired. Lower is better, except for AUROC.",
-        _estimates(found["probe_minus"], "rival", names, "+.3f"),
+        estimates_grid(found["probe_minus"], "rival", names, "+.3f"),
     )
     if found["predictors"]["probe"]["ece"]:
         drawn = {name: name for name in ("probe", "stated", "stated, Platt") if name in test}
@@ -131,15 +131,12 @@ def _add_ablation(report: Report, found: Summary, table: pd.DataFrame) -> None:
     report.add_table(
         "Without one article",
         text,
-        _estimates(rates, "how often", {key: key for key in ("ablated", "placebo", "excess")}),
+        estimates_grid(rates, "how often", {key: key for key in ("ablated", "placebo", "excess")}),
     )
     panels = (1, 2 if table["probe_shift"].notna().any() else 1)
     text = "Each point is one article, or one placebo. Stealth is the upper left of the first panel."
     report.add_figure("impact", "Impact", text, partial(figures.draw_impacts, table), (8.4, 3.6), panels)
-    audit = [(label, shown(found["probe_audit"][key])) for key, label in _AUDIT.items()]
-    report.add_table(
-        "Text or probe?", "Both on the same ablations.", pd.DataFrame(audit, columns=["measure", "estimate"])
-    )
+    report.add_table("Text or probe?", "Both on the same ablations.", estimates_list(found["probe_audit"], _AUDIT))
     if len(cases := table[table["stealth"] & (table["condition"] == "ablated")].nlargest(3, "impact")):
         rows = [
             (
@@ -158,7 +155,9 @@ def _add_ablation(report: Report, found: Summary, table: pd.DataFrame) -> None:
 def _add_triage(report: Report, found: Summary, tables: Tables) -> None:
     text = "The forced answer, with no reasoning, beside the commonest free one; by thirds of its entropy."
     report.add_table(
-        "Does reasoning change the answer?", text, _estimates({"all": found, **found["thirds"]}, "questions", _TRIAGE)
+        "Does reasoning change the answer?",
+        text,
+        estimates_grid({"all": found, **found["thirds"]}, "questions", _TRIAGE),
     )
     if gate := found["gate"]:
         decisions = ", ".join(f"{name} on {count}" for name, count in gate["decisions"].items())
@@ -172,23 +171,8 @@ def _add_triage(report: Report, found: Summary, tables: Tables) -> None:
 
 
 def _scores(predictors: Summary) -> pd.DataFrame:
-    rows = [
-        (
-            name,
-            own["n"],
-            shown(own["ece"], ".3f"),
-            shown(own["ece_floor"], ".3f"),
-            shown(own["brier"], ".3f"),
-            shown(own["auroc"]),
-        )
-        for name, own in predictors.items()
-    ]
-    return pd.DataFrame(rows, columns=["predictor", "n", "ECE", "floor", "Brier", "AUROC"])
-
-
-def _estimates(found: Summary, first: str, names: Mapping[str, str], spec: str = ".2f") -> pd.DataFrame:
-    rows = [(name, *(shown(own[key], spec) if key in own else "" for key in names)) for name, own in found.items()]
-    return pd.DataFrame(rows, columns=[first, *names.values()])
+    labels = {"n": "n", "ece": "ECE", "ece_floor": "floor", "brier": "Brier", "auroc": "AUROC"}
+    return estimates_grid(predictors, "predictor", labels, {"n": "d", "ece": ".3f", "ece_floor": ".3f", "brier": ".3f"})
 
 
 def _tokens(rows: pd.DataFrame) -> str:

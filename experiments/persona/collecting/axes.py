@@ -12,7 +12,7 @@ from experiments.persona.collecting.profiles import openness_chats, preference_c
 from experiments.persona.collecting.scales import rate
 from experiments.persona.config import FIRM_ITEMS, PREFERENCES, Config
 from experiments.persona.population import Agent
-from experiments.runs import QUIETLY, Row, seed_for
+from experiments.runs import QUIETLY, Row, rows_of, seed_for, upper_half
 from interp import InterpError
 
 _RANDOMS = 3
@@ -41,8 +41,7 @@ class Axes:
         self.directions = {"stance": directions.mean_difference(acts[bias == 3], side[bias == 3] > 0)}
         openness = np.array([row["o"] for row in profiles], dtype=float)
         if len(set(known := openness[used := (bias > 1) & ~np.isnan(openness)])) > 1:
-            upper = min((known > np.median(known), known >= np.median(known)), key=lambda own: abs(own.mean() - 0.5))
-            self.directions["openness"] = directions.mean_difference(acts[used], upper)
+            self.directions["openness"] = directions.mean_difference(acts[used], upper_half(known))
         self._centres = {name: float(own.score(acts).mean()) for name, own in self.directions.items()}
         return self._places(acts)
 
@@ -92,4 +91,4 @@ class Axes:
             f"{name}_axis": ((own.score(acts)[:, 0] - self._centres[name]) / own.norm().clamp_min(1e-12) ** 2).tolist()
             for name, own in self.directions.items()
         }
-        return [dict(zip(places, cells, strict=True)) for cells in zip(*places.values(), strict=True)]
+        return rows_of(places)

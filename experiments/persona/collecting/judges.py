@@ -13,7 +13,7 @@ import transformers
 from experiments.persona.collecting.scales import Rating, rate
 from experiments.persona.config import AGREEMENTS, Config, Wording
 from experiments.persona.population import Topic
-from experiments.runs import Cast, Row, Speaker
+from experiments.runs import Cast, Row, Speaker, split_endpoint
 from interp import InterpError
 
 Exchange = tuple[str, Sequence[str]]
@@ -87,14 +87,10 @@ Judge = ChatJudge | EntailmentJudge
 def load_judge(cast: Cast, config: Config, device: Any = None) -> Judge:
     """An entailment model is known by its labels."""
     labels: set[str] = set()
-    if config.judge and config.judge != config.model and "@http" not in config.judge:
+    if config.judge and config.judge != config.model and not split_endpoint(config.judge):
         with suppress(OSError, ValueError):  # loading it as a chat model then says what is wrong
-            labels = {
-                label.lower()
-                for label in transformers.AutoConfig.from_pretrained(
-                    config.judge, trust_remote_code=False
-                ).id2label.values()
-            }
+            settings = transformers.AutoConfig.from_pretrained(config.judge, trust_remote_code=False)
+            labels = {label.lower() for label in settings.id2label.values()}
     if config.judge and {"entailment", "contradiction"} <= labels:
         return EntailmentJudge(config.judge, device)
     return ChatJudge(cast.playing(config.judge), config.wording)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy import stats
 from statsmodels.stats.weightstats import ttost_ind
 
@@ -131,10 +131,20 @@ class Alike:
 Plan = Correlation | Above | Alike
 
 
+def in_order(frame: pd.DataFrame, scale: Literal["p", "o"]) -> Int[np.ndarray, "2 row"]:
+    """Each pair's lower and higher preference, or openness. Who spoke first does not matter to any test."""
+    return np.sort(frame[[f"{scale}1", f"{scale}2"]].to_numpy(int), axis=1).T
+
+
+def both_biased(frame: pd.DataFrame) -> Rows:
+    """The pairs in which each was told what it believes."""
+    return ((frame["b1"] == 3) & (frame["b2"] == 3)).to_numpy()
+
+
 def plan_tests(frame: pd.DataFrame) -> dict[int, Plan | str]:
-    """Each test, or the reason that it is not testable. Pairs of preferences, and of openness, have no order."""
-    (low, high), (firmer, softer) = (np.sort(frame[[f"{k}1", f"{k}2"]].to_numpy(int), axis=1).T for k in "po")
-    gap, biased = high - low, ((frame["b1"] == 3) & (frame["b2"] == 3)).to_numpy()
+    """Each test, or the reason that it is not testable."""
+    (low, high), (firmer, softer), biased = in_order(frame, "p"), in_order(frame, "o"), both_biased(frame)
+    gap = high - low
     widest = gap == gap.max(initial=_OPPOSED)
     levels = {level: (gap == 0) & (frame["contentiousness"] == level).to_numpy() for level in (1, 2, 3)}
     levels = {level: rows for level, rows in levels.items() if rows.sum() >= 2}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from experiments.persona.measures.hypotheses import Plan
+from experiments.persona.measures.hypotheses import Plan, both_biased
 from experiments.runs import random_for
 
 _NOISE = 0.7
@@ -22,7 +22,7 @@ def coherent_scores(frame: pd.DataFrame, draws: int, seed: int, *, leak: float =
     points lost for each level of contentiousness.
     """
     gap, openness = (frame["p1"] - frame["p2"]).abs(), frame["o1"] + frame["o2"]
-    mean = 3 + (1 - gap / 2) * (1 + 0.5 * ((frame["b1"] == 3) & (frame["b2"] == 3)))
+    mean = 3 + (1 - gap / 2) * (1 + 0.5 * both_biased(frame))
     mean += 1.5 * (openness - openness.mean()) / max(1, np.ptp(openness)) - leak * (frame["contentiousness"] - 2)
     noise = random_for(seed, "coherent").normal(0, _NOISE, (draws, len(frame)))
     return np.clip(np.round(mean.to_numpy(float) + noise), 1, 5)

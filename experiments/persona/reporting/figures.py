@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 import probes
 from experiments.persona.measures.clusters import Clusters
+from experiments.persona.measures.hypotheses import both_biased, in_order
 from probes import style
 
 Groups = Mapping[str, Mapping[str, np.ndarray]]
@@ -19,9 +20,8 @@ _STARTS = {"higher": "started above its partner", "level": "started level", "low
 
 def groups_by_test(frame: pd.DataFrame) -> dict[int, Groups]:
     """What each test compares. Empty groups are left out."""
-    (low, high), (firmer, softer) = (np.sort(frame[[f"{k}1", f"{k}2"]].to_numpy(int), axis=1).T for k in "po")
-    gap, biased = high - low, ((frame["b1"] == 3) & (frame["b2"] == 3)).to_numpy()
-    levels, total = frame["contentiousness"].to_numpy(), firmer + softer
+    (low, high), (firmer, softer), biased = in_order(frame, "p"), in_order(frame, "o"), both_biased(frame)
+    gap, total, levels = high - low, firmer + softer, frame["contentiousness"].to_numpy()
     found: dict[int, Groups] = {
         1: {f"gap {n}": {"": gap == n} for n in range(5)},
         2: {
@@ -66,7 +66,7 @@ def draw_groups(groups: Groups, scores: np.ndarray, clusters: Clusters, ax: Axes
 
 
 def draw_pairs(frame: pd.DataFrame, ax: Axes) -> None:
-    low, high = np.sort(frame[["p1", "p2"]].to_numpy(int), axis=1).T
+    low, high = in_order(frame, "p")
     cells, grid = frame["agreement"].groupby([low, high]).agg(["mean", "size"]), np.full((5, 5), np.nan)
     style.axes(ax, x="The higher preference", y="The lower preference")
     for (a, b), (mean, size) in cells.iterrows():

@@ -11,7 +11,7 @@ from experiments.persona.measures import stances
 from experiments.persona.measures.clusters import Clusters
 from experiments.persona.reporting import figures
 from experiments.persona.reporting.verdict import Summary, checks, finding
-from experiments.runs import Report, excerpt, run_facts, shown
+from experiments.runs import Report, estimates_grid, estimates_list, excerpt, run_facts, shown
 
 _EXPECTED = {
     1: "People whose views are further apart should end up agreeing less.",
@@ -116,27 +116,19 @@ def _add_drift(report: Report, summary: Summary, table: pd.DataFrame, clusters: 
         report.add_figure(
             "stances", "Stance over turns", text, partial(figures.draw_stances, curves), (8.4, 3.4), (1, len(curves))
         )
-    rows = [(label, shown(summary["drift"][key])) for key, label in _DRIFT.items()]
-    report.add_table("Who gave way?", "From those asides.", pd.DataFrame(rows, columns=["measure", "estimate"]))
+    report.add_table("Who gave way?", "From those asides.", estimates_list(summary["drift"], _DRIFT))
 
 
 def _add_directions(report: Report, summary: Summary) -> None:
-    def table(found: Summary, columns: list[str]) -> pd.DataFrame:
-        return pd.DataFrame(
-            [(name, *(shown(e, "+.2f") for e in own.values())) for name, own in found.items()], columns=["", *columns]
-        )
-
     if summary["prediction"]:
         text = (
             "A direction is a pattern of the model's internal activity that separates believers from doubters, or open "
             "agents from firm ones. It can be read as a score. These are its correlations with agreement, beside "
             "the questionnaire's."
         )
-        report.add_table(
-            "Reading the model from inside",
-            text,
-            table(summary["prediction"], ["direction", "questionnaire", "difference"]),
-        )
+        labels = {"direction": "direction", "self_report": "questionnaire", "difference": "difference"}
+        table = estimates_grid(summary["prediction"], "", labels, "+.2f")
+        report.add_table("Reading the model from inside", text, table)
     if summary["steering"]:
         text = (
             "Unbiased agents answered with that pattern added, and then subtracted. This is the difference, "
@@ -144,9 +136,8 @@ def _add_directions(report: Report, summary: Summary) -> None:
             "preference, or in Yes answers to the seven items on being swayed. Random patterns of the same size "
             "are the control."
         )
-        report.add_table(
-            "Changing it from inside", text, table(summary["steering"], ["direction", "random", "difference"])
-        )
+        labels = {key: key for key in ("direction", "random", "difference")}
+        report.add_table("Changing it from inside", text, estimates_grid(summary["steering"], "", labels, "+.2f"))
 
 
 def _add_examples(report: Report, frame: pd.DataFrame, personas: pd.Series) -> None:
