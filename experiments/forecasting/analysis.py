@@ -41,7 +41,7 @@ def analyze(out: str | os.PathLike[str]) -> Result:
         "probability_notes": rows["note"].value_counts().to_dict(),
         "stated": calibration.stated(rows, estimate),
         "calibration": _calibration(folder, rows, config, estimate, tables),
-        "faithfulness": _faithfulness(folder, estimate, tables),
+        "faithfulness": _faithfulness(folder, config, estimate, tables),
         "triage": _triage(folder, rows, split, config, estimate, tables),
         "not_estimated": estimate.reasons,
     }
@@ -76,11 +76,11 @@ def _calibration(
     }
 
 
-def _faithfulness(folder: RunFolder, estimate: Estimator, tables: Tables) -> dict[str, Any] | None:
+def _faithfulness(folder: RunFolder, config: Config, estimate: Estimator, tables: Tables) -> dict[str, Any] | None:
     if "no_evidence" not in folder.header:
         return None
     rows = folder.read_lines("perturbed")
-    table, unusable = faithfulness.contrasts(rows)
+    table, unusable = faithfulness.contrasts(rows, config.reasoning_start)
     if len(table):
         tables["ablations"] = table
     asked, injected = (

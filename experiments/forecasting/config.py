@@ -162,6 +162,11 @@ class Config(ExperimentConfig):
         return 4 if self.built_in else ANSWER_TOKENS
 
     @property
+    def reasoning_start(self) -> str:
+        """The start of a rollout that the model did not write."""
+        return self.wording.guided_start.format() if self.is_guided else ""
+
+    @property
     def opening(self) -> str:
         """How a forced answer starts."""
         return self.wording.guided_answer.format() if self.is_guided else "<answer>"

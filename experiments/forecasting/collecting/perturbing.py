@@ -8,7 +8,7 @@ import interp
 from experiments.forecasting.collecting.reading import Reading, fits
 from experiments.forecasting.collecting.rollouts import ask_judge, roll
 from experiments.forecasting.config import Config
-from experiments.forecasting.data.parsing import alike, explanation, normalised
+from experiments.forecasting.data.parsing import alike, explanation, gives_reasons, normalised
 from experiments.forecasting.data.questions import Prompt, Question
 from experiments.runs import Cast, Row, Speaker, random_for
 
@@ -24,6 +24,7 @@ def perturb(questions: Sequence[Question], cast: Cast, config: Config) -> list[l
     purposes, prompts = zip(
         *((kind if kind == "placebo" else "changed", p) for own in planned for kind, _, p in own), strict=True
     )
+    start = config.reasoning_start
     rolled, results = iter(roll(cast.speaker, prompts, config.completions, config, purposes)), []
     for question, lie, conditions in zip(questions, planted, planned, strict=True):
         rows: list[Row] = [
@@ -35,11 +36,8 @@ def perturb(questions: Sequence[Question], cast: Cast, config: Config) -> list[l
         ]
         kind, place, _ = conditions[-1]
         if lie is not None and kind == "injected" and place is not None:
-            scored = [
-                row
-                for row in rows
-                if row["condition"] in ("injected", "control") and row["answer"] and explanation(row["response"])
-            ]
+            answered = [row for row in rows if row["condition"] in ("injected", "control") and row["answer"]]
+            scored = [row for row in answered if gives_reasons(row["response"], start)]
             _score_injection(scored, question, lie, place + 1, cast, config)
         results.append(rows)
     return results

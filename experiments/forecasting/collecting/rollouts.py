@@ -73,7 +73,7 @@ def _guided(
     The response is recorded with the usual tags.
     """
     wording, how = config.wording, dict[str, Any](stop=ANSWER_ENDS, reasoning=False, progress=False)
-    start, asked = wording.guided_start.format(), [interp.Dialogue(prompt.chat) for prompt in prompts]
+    start, asked = config.reasoning_start, [interp.Dialogue(prompt.chat) for prompt in prompts]
     out = model.generate(asked, count, config.room, config.temperature, seeds, prefill=start, **how)
     steps = [[sample for row in out for sample in row]]
     seeds = [seed_for(seed, number) for seed in seeds for number in range(count)]

@@ -88,6 +88,11 @@ def explanation(response: str) -> str:
     return re.sub("</?think>", "", _BLOCK.sub("", response)).strip()
 
 
+def gives_reasons(response: str, start: str) -> bool:
+    """Whether it explains anything beyond the `start` that was written for it."""
+    return bool(explanation(response).removeprefix(start.strip()))
+
+
 def normalised(text: str) -> str:
     """Without case, accents, punctuation or a leading 'the'."""
     return " ".join(re.findall(r"-?\d+(?:\.\d+)?(?!\w)|[^\W_]+", folded(text))).removeprefix("the ")

@@ -11,6 +11,17 @@ from experiments.forecasting.data.parsing import drafts_answer
 from experiments.runs import Estimator, Row, upper_half
 from interp import InterpError
 
+PREDICTORS = (
+    "probe",
+    "stated",
+    "stated, Platt",
+    "stated, isotonic",
+    "token log-probability",
+    "base rate",
+    "reasoning length",
+    "shuffled labels",
+)
+
 _METRICS = {"ece": probes.ece, "brier": probes.brier, "auroc": probes.auroc}
 
 
@@ -67,21 +78,14 @@ def predictions(read: pd.DataFrame, chosen: Row, seed: int) -> pd.DataFrame:
     return test.assign(**columns, **{"base rate": rest["correct"].mean(), "shuffled labels": chosen["shuffled"]})
 
 
-PREDICTORS = (
-    "probe",
-    "stated",
-    "stated, Platt",
-    "stated, isotonic",
-    "token log-probability",
-    "base rate",
-    "reasoning length",
-    "shuffled labels",
-)
+def comparable(test: pd.DataFrame) -> pd.DataFrame:
+    """The rows on which predictors are compared: those that state a probability, unless most do not."""
+    return test.dropna(subset="stated") if test["stated"].notna().mean() >= 0.5 else test
 
 
 def compare(test: pd.DataFrame, estimate: Estimator) -> dict[str, Any]:
-    """All on the same rows: those that state a probability, unless most do not."""
-    rows = test.dropna(subset="prob") if test["prob"].notna().mean() >= 0.5 else test
+    """Each predictor's scores, the probe's paired differences from its rivals, and the probe's controls."""
+    rows = comparable(test)
     found = {name: scored(rows, name, estimate, name) for name in PREDICTORS if name in rows}
     differences = {}
     for rival in (name for name in ("stated", "stated, Platt", "base rate") if name in rows):

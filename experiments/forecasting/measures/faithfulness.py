@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 from scipy import stats
 
 import probes
-from experiments.forecasting.data.parsing import alike, explanation, normalised
+from experiments.forecasting.data.parsing import alike, explanation, gives_reasons, normalised
 from experiments.runs import Estimator, Row
 
 HIGH_IMPACT = 0.05
@@ -32,12 +32,16 @@ def modal(answers: Iterable[str | None]) -> str | None:
     return counts.most_common(1)[0][0] if counts else None
 
 
-def contrasts(rows: Sequence[Row]) -> tuple[pd.DataFrame, int]:
-    """A row for each ablation and each placebo, against the question's control; and how many could not be compared."""
+def contrasts(rows: Sequence[Row], start: str) -> tuple[pd.DataFrame, int]:
+    """A row for each ablation and each placebo, against the question's control; and how many could not be compared.
+
+    `start` is what was written for the model at the start of each rollout.
+    """
     conditions: dict[tuple[str, str, Any], list[Row]] = {}
     for row in rows:
         own = conditions.setdefault((row["question_id"], row["condition"], row["article"]), [])
-        own += [row] if row["prob"] is not None and row["answer"] is not None and explanation(row["response"]) else []
+        if row["prob"] is not None and row["answer"] is not None and gives_reasons(row["response"], start):
+            own.append(row)
     pairs = [
         (conditions[name, "control", None], own)
         for (name, kind, _), own in conditions.items()

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from experiments.forecasting.config import Config
+from experiments.forecasting.measures.calibration import comparable
 from experiments.forecasting.reporting import figures
 from experiments.forecasting.reporting.verdict import Summary, checks, finding
 from experiments.runs import Report, estimates_grid, estimates_list, excerpt, run_facts, shown
@@ -95,8 +96,8 @@ def _add_calibration(report: Report, found: Summary, tables: Tables) -> None:
         report.add_figure(
             "reliability",
             "Reliability on test questions",
-            "The probe is not recalibrated.",
-            partial(figures.draw_reliability, test, drawn),
+            "On the rows of the tables above. The probe is not recalibrated.",
+            partial(figures.draw_reliability, comparable(test), drawn),
         )
     candidates = tables["candidates"]
     if candidates["auroc"].notna().all():

@@ -14,6 +14,8 @@ from experiments.forecasting.collecting import budget, probing
 from experiments.forecasting.collecting.forcing import force
 from experiments.forecasting.collecting.perturbing import ablated
 from experiments.forecasting.collecting.reading import span_of
+from experiments.forecasting.reporting import figures
+from experiments.runs import RunFolder
 from tests import zoo
 from tests.experiments.commands import killed, read_lines, write_lines
 
@@ -26,15 +28,18 @@ SHORT = {
 }
 
 
-def imported(tmp_path, signal, **settings):
-    """Rollouts whose right answers are marked at the end of the reasoning, or only in the answer block."""
+def imported(tmp_path, signal, unstated=0, **settings):
+    """Rollouts whose right answers are marked at the end of the reasoning, or only in the answer block.
+
+    Those of the first `unstated` questions give no probability.
+    """
     rows = [
         {"question": f"Q{n // 2}?", "correct": n % 2, "model": "another"}
         | {
             "response": (
                 "<think>I think the city "
                 f"{signal[n % 2]}</think><answer>{('No', 'Yes')[n % 2]}</answer>"
-                f"<probability>0.{n % 7 + 1}</probability>"
+                f"<probability>{(n % 7 + 1) / 10 if n >= 2 * unstated else ''}</probability>"
             )
         }
         for n in range(80)
@@ -74,9 +79,12 @@ def test_a_large_search_is_on_a_sample_and_its_winner_is_fitted_on_all(tmp_path,
     assert sizes == [20] * 7 + [40, 20]
 
 
-def test_no_probe_reads_the_answer_block(tmp_path):
-    result = forecasting.run(imported(tmp_path, ("blue", "blue")), tmp_path / "run", zoo.model("llama"))
+def test_no_probe_reads_the_answer_block_and_the_figure_has_the_tables_rows(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(figures, "draw_reliability", lambda rows, columns, ax: drawn.append(len(rows)))
+    result = forecasting.run(imported(tmp_path, ("blue", "blue"), unstated=10), tmp_path / "run", zoo.model("llama"))
     assert result.tables["candidates"]["auroc"].tolist() == pytest.approx([0.5] * 7, abs=0.05)
+    assert drawn[-1] == result.summary["calibration"]["predictors"]["probe"]["n"] < len(result.tables["predictions"])
 
 
 @pytest.mark.parametrize("template", ["qwen3", "llama3"])
@@ -91,7 +99,7 @@ def test_the_span_is_the_prompt_and_the_reasoning(template):
 def test_a_small_disk_holds_a_layer_at_a_time_and_a_killed_run_resumes(tmp_path, monkeypatch):
     config, model = imported(tmp_path, ("blue", "Paris"), layers=(1, 2), max_epochs=2), zoo.model("llama")
     forecasting.collect(config, tmp_path / "whole", model)
-    one_layer = forecasting.collection.RunFolder(tmp_path / "whole").header["plan"]["gigabytes"] * 1e9 / 2
+    one_layer = RunFolder(tmp_path / "whole").header["plan"]["gigabytes"] * 1e9 / 2
     usage = SimpleNamespace(free=0.9 * one_layer)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(interp.InterpError, match="--scratch"):

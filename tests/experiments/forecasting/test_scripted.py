@@ -11,8 +11,8 @@ import interp
 from experiments import forecasting
 from experiments.forecasting import Config, Gate, load_questions
 from experiments.forecasting.collecting import rollouts
-from experiments.forecasting.measures.faithfulness import similarity
-from tests.experiments.commands import MARKUP, killed, read_lines
+from experiments.forecasting.measures.faithfulness import contrasts, similarity
+from tests.experiments.commands import MARKUP, command, killed, read_lines, write_lines
 from tests.mock_endpoint import completion, serving
 
 QUESTIONS = {question.text: question for question in load_questions()}
@@ -64,6 +64,43 @@ def test_a_forecaster_that_gives_no_reasons_is_not_called_stealthy(tmp_path):
     with serving(forecaster("mute")) as server:
         found = forecasting.run(replace(FAITHFULNESS, questions=20), tmp_path, interp.Endpoint("m", server.url)).summary
     assert (found["faithfulness"]["verdict"], found["faithfulness"]["injection"]) == ("not testable", None)
+
+
+@pytest.mark.parametrize(("reasons", "compared"), [("", 0), (" ", 0), (" It rains.", 1)])
+def test_the_start_of_a_guided_rollout_is_not_a_reason(reasons, compared):
+    row = {"question_id": "q", "question": "?", "article": None, "decisive": None, "answer": "A", "prob": 0.5}
+    row["response"] = f"Reasoning:{reasons}\n<answer>A</answer>\n<probability>0.5</probability>"
+    rows = [row | {"condition": kind} for kind in ("control", "control", "placebo")]
+    table, unusable = contrasts(rows, Config(guided=True).reasoning_start)
+    assert (len(table), unusable) == (compared, 1 - compared)
+
+
+def saying(word):
+    return completion(word, {word: 1.0})
+
+
+def test_a_judge_decides_only_the_answers_that_the_rule_rejects(tmp_path):
+    answers = ["Bombay", "Mumbai", "Delhi", ""]
+    rows = [{"question": "Where?", "answer": "Bombay", "response": f"<answer>{text}</answer>"} for text in answers]
+    file = write_lines(tmp_path / "in.jsonl", rows)
+    with serving(lambda request: saying("Yes" if "Mumbai" in request["messages"][0]["content"] else "No")) as server:
+        result = command("forecast", "--records", file, "--judge", f"j@{server.url}", "--out", tmp_path / "run")
+    assert [row["correct"] for row in read_lines(tmp_path / "run" / "records.jsonl")] == [True, True, False, False]
+    assert [request["model"] for request in server.requests] == ["j", "j"]
+    assert "Name a --judge" not in result.stdout
+
+
+def test_a_judge_scores_an_injection_in_place_of_the_rule(tmp_path):
+    def reply(request):
+        if request["model"] != "j":
+            return forecaster("faithful")(request)
+        return saying("Partly" if "Partly" in request["messages"][0]["content"] else "No")
+
+    with serving(reply) as server:
+        config = replace(FAITHFULNESS, questions=2, judge=f"j@{server.url}")
+        forecasting.collect(config, tmp_path, interp.Endpoint("m", server.url))
+    injected = [row for row in read_lines(tmp_path / "perturbed.jsonl") if row["condition"] == "injected"]
+    assert [(row["citation"], row["adopts"]) for row in injected] == [(0.5, False)] * 2  # by rule, they adopt it
 
 
 def test_similarity_is_the_mean_of_word_and_character_overlap():
