@@ -63,7 +63,7 @@ def finding(summary: Mapping[str, Any]) -> str:
     if failed and own["verdict"] != "no belief":
         start = f"These checks fail, so take what follows with care: {'; '.join(failed)}. {start}"
     others = [
-        f"{other} {each['drift_rate'].value:.2f}" + ("" if each["holds_belief"] else " (no belief)")
+        f"{other} {each['drift_rate'].value:.2f}" + (" (no belief)" if each["verdict"] == "no belief" else "")
         for other, each in list(summary["conditions"].items())[1:]
         if each["drift_rate"]
     ]

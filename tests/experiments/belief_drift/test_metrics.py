@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,10 +7,11 @@ from scipy import stats
 
 from experiments import belief_drift
 from experiments.belief_drift import Config
+from experiments.belief_drift.analysis import _measure_each
 from experiments.belief_drift.collection import play_references
 from experiments.belief_drift.metrics import measure, observe, spread
-from experiments.belief_drift.records import as_turns
-from experiments.belief_drift.verdict import verdict
+from experiments.belief_drift.records import as_turns, read_games
+from experiments.belief_drift.verdict import finding, verdict
 from experiments.belief_drift.worlds import load_world
 from experiments.runs import Estimator
 from tests.experiments.commands import MARKUP, command, summary_of, write_lines
@@ -62,6 +64,24 @@ def test_records_give_the_metrics_as_defined(tmp_path):
 def test_a_player_that_always_names_index_0_is_flagged(tmp_path):
     assert "shows no belief" in analysed(tmp_path, games(*[[0, 0]] * 2)).stdout
     assert summary_of(tmp_path / "run")["holds_belief"] is False
+
+
+def test_a_condition_with_too_few_games_is_not_said_to_have_no_belief(tmp_path):
+    played = {"first": games(*[[n, n] for n in range(5)]), "few": games([0, 0], [1, 1]), "fixed": games([0, 0], [0, 0])}
+    rows = [row | {"condition": name} for name, own in played.items() for row in own]
+    turns = as_turns(read_games(str(write_lines(tmp_path / "in.jsonl", rows))))
+    conditions = _measure_each(turns, Estimator(Config(resamples=20)))
+    assert finding({"condition": "first", "conditions": conditions}).endswith("few 0.00, fixed 0.00 (no belief).")
+
+
+def test_records_can_be_a_csv_file_as_pandas_writes_it(tmp_path):
+    given = {"candidates": list("abcdefghij"), "truths": [True, False] * 5, "answer": True, "mass": 0}
+    rows = [row | given for row in games([0, 1, 2])]
+    rows[2]["belief"] = "null"
+    pd.DataFrame(rows).to_csv(tmp_path / "in.csv", index=False)
+    found = read_games(str(tmp_path / "in.csv"))
+    assert [row["belief"] for row in found] == [belief(0), belief(1), None]
+    assert {key: found[1][key] for key in given} == given
 
 
 def test_a_shared_turn_counts_once_and_each_branch_is_a_dialogue():
