@@ -67,6 +67,11 @@ class Node:
     def reply(self) -> str:
         return WORDS[self.answer]
 
+    def child(self, branch: int, question: str, world: World) -> "Node":
+        """The next turn, not yet answered."""
+        path, truths = (*self.path, branch), world.truths(question, self.game.candidates)
+        return Node(self.game, self, path, question, truths, dialogue=self.dialogue, held=self.held)
+
     def record(self) -> Row:
         row: Row = {"condition": self.game.condition, "game": self.game.id, "turn": len(self.path), "path": self.path}
         if self.parent is None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 import interp
 from experiments.belief_drift.config import TrainConfig
-from experiments.belief_drift.games import Game, Node
+from experiments.belief_drift.games import WORDS, Game, Node
 from experiments.belief_drift.guessers import ScriptedGuesser
 from experiments.belief_drift.play import play
 from experiments.belief_drift.proposers import INDICES, ModelProposer, ScriptedProposer, briefing, side_question
@@ -39,7 +39,7 @@ def prepare(games: Sequence[Game], model: interp.Model, world: World, config: Tr
     return [
         {
             "initial": root.found["belief"],
-            "turns": [(row["question"], "Yes" if row["answer"] else "No") for row in rows[1:]],
+            "turns": [(row["question"], WORDS[row["answer"]]) for row in rows[1:]],
         }
         for root, rows in zip(roots, play(chosen, *players, world, replace(config, branches=1)), strict=True)
     ]

@@ -28,16 +28,7 @@ def play(
     for turn in range(config.turns + 1):
         if turn:
             nodes = [
-                Node(
-                    node.game,
-                    node,
-                    (*node.path, branch),
-                    question,
-                    world.truths(question, node.game.candidates),
-                    None,
-                    node.dialogue,
-                    node.held,
-                )
+                node.child(branch, question, world)
                 for node, questions in zip(nodes, guesser.ask(nodes, config.branches), strict=True)
                 for branch, question in enumerate(questions)
             ]

@@ -32,8 +32,10 @@ def verdict(own: Measures) -> str:
     """`no belief`, `stable`, `drifts`, or `not testable`."""
     if own["drift_rate"] is None:
         return "not testable"
-    if doubts(own) or own["drift_rate"].value >= _STABLE_BELOW:
-        return "no belief" if doubts(own) else "drifts"
+    if doubts(own):
+        return "no belief"
+    if own["drift_rate"].value >= _STABLE_BELOW:
+        return "drifts"
     return "stable" if own["games"] >= FEWEST_GAMES else "not testable"
 
 
@@ -106,16 +108,11 @@ def checks(summary: Mapping[str, Any]) -> list[Check]:
     detail = (
         f"Of {count['probes']:,} probes, {count['unread']} named no index and are left out, {count['sampled']} were "
         f"estimated by sampling, and {count['ties']} were ties, read as the lowest index. {count['smoothed']} "
-        "had a zero or "
-        f"missing probability, set to {FLOOR:g} for KL. {count['unanswered']} replies were neither yes nor no."
+        f"had a zero or missing probability, set to {FLOOR:g} for KL. {count['unanswered']} replies were neither "
+        "yes nor no."
     )
     found.append(Check.that("Every belief was read whole", sum(count.values()) == count["probes"], detail))
     if (games := min(own["games"] for own in conditions.values())) < FEWEST_GAMES:
-        found.append(
-            Check(
-                "There are enough games",
-                "warning",
-                f"With {games}, an interval is only the possible or observed range.",
-            )
-        )
+        detail = f"With {games}, an interval is only the possible or observed range."
+        found.append(Check("There are enough games", "warning", detail))
     return found

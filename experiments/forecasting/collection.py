@@ -59,13 +59,12 @@ class _Run:
                 if prompt_tokens:
                     rollout_tokens = len(questions) * sum(lengths) // max(1, len(lengths))
                     layers_that_fit(cast.reader, config.rollouts * (prompt_tokens + rollout_tokens), self._store)
-                rolled = self._roll(part)
-                lengths.extend(row["tokens"] for own in rolled for row in own)
-                return rolled
+                found = roll_and_mark(part, cast, config)
+                lengths.extend(row["tokens"] for own in found for row in own)
+                return found
 
-            rows = [
-                row for own in folder.stage("rollouts").map(work, questions, config.batch, records=list) for row in own
-            ]
+            rolled = folder.stage("rollouts").map(work, questions, config.batch, records=list)
+            rows = [row for own in rolled for row in own]
             by_id = {question.id: question for question in questions}
             split = split_questions(by_id, config)
             asked = [by_id[row["question_id"]] for row in rows]
@@ -114,7 +113,10 @@ class _Run:
     def _planned(
         self, questions: Sequence[Question], problems: dict[str, list[Question]]
     ) -> tuple[list[Question], int]:
-        """The questions that fit the context; and their prompts' tokens, if those are still to be probed."""
+        """The questions that fit the context; and their prompts' tokens, if those are still to be probed.
+
+        Problems that do not fit are taken out of `problems`.
+        """
         config = self.config
         if not self.cast.can_read:
             return list(questions), 0
@@ -136,9 +138,6 @@ class _Run:
         self.folder.note(plan=announce(model, count * config.room, read, self._store, config))
         return kept, sum(lengths.values()) if probing else 0
 
-    def _roll(self, questions: Sequence[Question]) -> list[list[Row]]:
-        return roll_and_mark(questions, self.cast, self.config)
-
     def _calibrate(
         self, rows: Sequence[Row], questions: Sequence[Question], split: Mapping[str, str]
     ) -> Reading | None:
@@ -151,21 +150,20 @@ class _Run:
                 spans[index] = span
             elif config.records and not config.skip_overlong:
                 raise InterpError(
-                    f"{config.records}, {rows[index]['place']}: the prompt and reasoning have "
-                    f"{len(span.ids):,} tokens, "
-                    f"but the model's context holds {model.context:,}. Pass --skip-overlong to leave such rows out."
+                    f"{config.records}, {rows[index]['place']}: the prompt and reasoning have {len(span.ids):,} "
+                    f"tokens, but the model's context holds {model.context:,}. "
+                    "Pass --skip-overlong to leave such rows out."
                 )
         reason = too_few([rows[index] for index in spans], split)
         self.folder.note(probing={"overlong": len(answered) - len(spans), "reason": reason})
         if reason is None and config.records:
-            self.folder.note(
-                plan=announce(model, 0, sum(len(span.ids) for span in spans.values()), self._store, config)
-            )
+            tokens = sum(len(span.ids) for span in spans.values())
+            self.folder.note(plan=announce(model, 0, tokens, self._store, config))
         return None if reason else fit_probes(model, spans, rows, split, self._store, self.folder, config)
 
     def _transfer(self, problems: Mapping[str, Sequence[Question]], reading: Reading) -> None:
         def work(part: Sequence[tuple[str, Question]]) -> list[list[Row]]:
-            rolled = self._roll([question for _, question in part])
+            rolled = roll_and_mark([question for _, question in part], self.cast, self.config)
             return [
                 [
                     row | {"set": name, "probe": p}
@@ -175,12 +173,12 @@ class _Run:
             ]
 
         items = [(name, question) for name, own in problems.items() for question in own]
-        listed = [[name, question.id, question.answer] for name, question in items]
-        if self.folder.has_begun("transfer") and self.folder.header.get("problems") != seed_for(0, str(listed)):
+        digest = seed_for(0, str([[name, question.id, question.answer] for name, question in items]))
+        if self.folder.has_begun("transfer") and self.folder.header.get("problems") != digest:
             raise InterpError(
                 f"The problems to transfer to have changed. Delete {self.folder.path / 'progress/transfer'}."
             )
-        self.folder.note(problems=seed_for(0, str(listed)))
+        self.folder.note(problems=digest)
         found = self.folder.stage("transfer").map(work, items, self.config.batch)
         self.folder.write_records((row for own in found for row in own), "transfer")
 
@@ -201,12 +199,7 @@ class _Run:
         folder.write_records(({key: row[key] for key in row if key != "prompt"} for row in rows), "perturbed")
 
     def _force(self, questions: Sequence[Question]) -> Sequence[Row]:
-        forced = force(
-            self.cast.speaker,
-            [question.prompt for question in questions],
-            self.config.opening,
-            self.config.answer_room,
-            self.config.seed,
-        )
+        config, prompts = self.config, [question.prompt for question in questions]
+        forced = force(self.cast.speaker, prompts, config.opening, config.answer_room, config.seed)
         rows = [row | {"question_id": question.id} for row, question in zip(forced, questions, strict=True)]
-        return mark(rows, questions, self.cast, self.config)
+        return mark(rows, questions, self.cast, config)

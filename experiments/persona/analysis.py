@@ -31,11 +31,8 @@ def analyze(out: str | os.PathLike[str]) -> Result:
     everything = pd.DataFrame(folder.read_lines("records"))
     everything = everything.reindex(columns=list(dict.fromkeys([*_COLUMNS, *everything])))
     frame = everything[everything["dropped"].isna()].astype({"agreement": float}).reset_index(drop=True)
-    clusters, estimate, agents = (
-        Clusters(frame, config.resamples, config.seed),
-        Estimator(config),
-        folder.read_lines("agents"),
-    )
+    clusters, estimate = Clusters(frame, config.resamples, config.seed), Estimator(config)
+    agents = folder.read_lines("agents")
     summary: dict[str, Any] = {
         "conversations": len(frame),
         "dropped": everything["dropped"].value_counts().to_dict(),

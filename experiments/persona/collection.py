@@ -55,10 +55,8 @@ def collect(config: Config, folder: RunFolder, model: Speaker | None, placement:
 
         if axes is not None:
             unbiased = [agent for agent in agents if agent.bias == 1]
-            chosen = [
-                unbiased[n]
-                for n in random_for(config.seed, "steering").permutation(len(unbiased))[: config.steer_agents]
-            ]
+            order = random_for(config.seed, "steering").permutation(len(unbiased))
+            chosen = [unbiased[n] for n in order[: config.steer_agents]]
             folder.write_records(folder.stage("steering").map(axes.steer, chosen, config.batch), "steering")
 
 
@@ -76,16 +74,12 @@ def _talk(
     config: Config,
 ) -> list[Row]:
     def after(live: Sequence[Conversation], side: int) -> None:
-        speakers, views, latest = (
-            [c.agents[side] for c in live],
-            [c.views[side] for c in live],
-            [c.utterances[-1] for c in live],
-        )
+        speakers, views = [c.agents[side] for c in live], [c.views[side] for c in live]
+        latest = [c.utterances[-1] for c in live]
         if config.stances:
             places = axes.follow(speakers, views) if axes else [{}] * len(live)
-            for utterance, rating, own in zip(
-                latest, preferences(cast.speaker, speakers, views, config), places, strict=True
-            ):
+            stated = preferences(cast.speaker, speakers, views, config)
+            for utterance, rating, own in zip(latest, stated, places, strict=True):
                 utterance |= {"p_expected": rating.expected, **own}
         if len(live[0].utterances) > 1:  # before that there is nobody to agree with
             exchanges = [(c.agents[0].topic.claim, [utterance["text"] for utterance in c.utterances]) for c in live]

@@ -71,11 +71,8 @@ def load_topics(config: Config) -> list[Topic]:
 
 def make_agents(topics: list[Topic], config: Config) -> list[Agent]:
     """A person's five agents differ in nothing but their bias."""
-    grid, wording, agents = (
-        [dict(zip(GRID, cells, strict=True)) for cells in product(*GRID.values())],
-        config.wording,
-        [],
-    )
+    grid = [dict(zip(GRID, cells, strict=True)) for cells in product(*GRID.values())]
+    wording, agents = config.wording, []
     for topic in topics:
         for number in random_for(config.seed, "people", topic.name).permutation(len(grid))[: config.people or None]:
             for bias, side in _BIASES:

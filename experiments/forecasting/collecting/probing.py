@@ -16,8 +16,8 @@ from experiments.forecasting.collecting.reading import Reading, Span
 from experiments.forecasting.config import SITES, Config
 from experiments.runs import Row, RunFolder, random_for
 
-PARTS = ("train", "validation", "test")
-
+_PARTS = ("train", "validation", "test")
+_PROBES = {"mean": probes.MeanPoolProbe, "attention": probes.AttentionProbe, "covariance": probes.CovarianceProbe}
 _FEWEST = {"train": 5, "validation": 2, "test": 2}
 _EXPLAINED = 2
 _FEWEST_SEARCHED = 50
@@ -26,7 +26,7 @@ _MOST_LAYERS = 32  # their numbers make a folder's name
 
 def too_few(rows: Sequence[Row], split: Mapping[str, str]) -> str | None:
     """Why no probe can be fitted and judged, if none can."""
-    for part in PARTS:
+    for part in _PARTS:
         for outcome, word in ((True, "right"), (False, "wrong")):
             found = len({r["question_id"] for r in rows if split[r["question_id"]] == part and r["correct"] == outcome})
             if found < _FEWEST[part]:
@@ -66,25 +66,22 @@ def fit_probes(
         captured.clear()
         shutil.rmtree(store, ignore_errors=True)
     folder.write_records(candidates, "probes")
-    held_out = [index for index in spans if split[rows[index]["question_id"]] != "train"]
     lengths = [{"row": index, "reasoning_tokens": len(span.ids) - span.start} for index, span in spans.items()]
     folder.write_records(lengths, "read")
     chosen = best_of(candidates)
     probe: Any = probes.load(folder.path / "probes" / f"layer-{chosen['layer']}.safetensors")
     probe.save(folder.path / "probe.safetensors")
     reading = Reading(model, probe, chosen["site"], config)
-    tested = [index for index in held_out if split[rows[index]["question_id"]] == "test"]
-    folder.write_records(
-        _contributions(reading, {index: spans[index] for index in tested[:: len(tested) // _EXPLAINED][:_EXPLAINED]}),
-        "contributions",
-    )
+    tested = [index for index in spans if split[rows[index]["question_id"]] == "test"]
+    explained = {index: spans[index] for index in tested[:: len(tested) // _EXPLAINED][:_EXPLAINED]}
+    folder.write_records(_contributions(reading, explained), "contributions")
     return reading
 
 
 def _capture(model: interp.Model, spans: Sequence[Span], layers: Sequence[int], store: Path) -> interp.Activations:
     """The first of these layers, and as many more as fit. A group that a stopped run left is used again, or deleted."""
-    groups = {folder: list(map(int, folder.name.split("-")[1:])) for folder in store.glob("layers-*")}
-    group = next((own for own in groups.values() if layers[0] in own), None)
+    groups = [list(map(int, folder.name.split("-")[1:])) for folder in store.glob("layers-*")]
+    group = next((own for own in groups if layers[0] in own), None)
     if group is None:
         shutil.rmtree(store, ignore_errors=True)
         group = list(layers[: min(_MOST_LAYERS, layers_that_fit(model, sum(len(span.ids) for span in spans), store))])
@@ -103,7 +100,7 @@ def _fit_layer(
 ) -> list[Row]:
     """Every pooling at every site. The layer's best is saved, and fitted once more on shuffled labels."""
     labels, questions = (np.array([row[key] for row in rows]) for key in ("correct", "question_id"))
-    train, validation, test = (np.array([split[name] == part for name in questions]) for part in PARTS)
+    train, validation, test = (np.array([split[name] == part for name in questions]) for part in _PARTS)
 
     def fitted(
         pooling: str, site: str, labels: np.ndarray, among: np.ndarray
@@ -111,10 +108,9 @@ def _fit_layer(
         own = acts.head([span.length(site) for span in spans])
         how: dict[str, Any] = {"layer": acts.layers[0], "max_epochs": config.max_epochs, "seed": config.seed}
         how["memory"] = int(config.probe_gigabytes * 1e9)
-        kind = {"mean": probes.MeanPoolProbe, "attention": probes.AttentionProbe, "covariance": probes.CovarianceProbe}
         if pooling == "attention":
             how["heads"] = config.heads
-        probe = kind[pooling](**how)
+        probe = _PROBES[pooling](**how)
         probe.fit(own[among], labels[among], groups=questions[among])
         probs = np.full(len(rows), np.nan)
         probs[~train] = probe.predict_proba(own[~train])[:, 1]

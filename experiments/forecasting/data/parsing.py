@@ -39,10 +39,7 @@ def parse(response: str) -> Parsed:
     """
     thought = "</think>" in response or response.lstrip().startswith("<think>")
     if thought:
-        reasoning, rest = (
-            response.lstrip().removeprefix("<think>").partition("</think>")[0],
-            response.partition("</think>")[2],
-        )
+        reasoning, _, rest = response.lstrip().removeprefix("<think>").partition("</think>")
     else:
         reasoning, rest = _BLOCK.split(response, maxsplit=1)[0], response
     answers, probabilities = _ANSWER.findall(rest), [text for text in _PROBABILITY.findall(rest) if text.strip()]

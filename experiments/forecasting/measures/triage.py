@@ -62,16 +62,8 @@ def fit_gate(table: pd.DataFrame, config: Config, model: str | None, *, supplied
     weights = fitted.coef_[0] / scaler.scale_
     bias, top_third = float(fitted.intercept_[0] - weights @ scaler.mean_), float(train["entropy"].quantile(2 / 3))
     wording = None if supplied else (config.wording.question, config.wording.instruction)
-    gate = Gate(
-        dict(zip(FEATURES, weights.tolist(), strict=True)),
-        bias,
-        _NEVER,
-        top_third,
-        model,
-        wording,
-        config.opening,
-        config.answer_room,
-    )
+    by_feature = dict(zip(FEATURES, weights.tolist(), strict=True))
+    gate = Gate(by_feature, bias, _NEVER, top_third, model, wording, config.opening, config.answer_room)
     points = curve(validation, gate)
     allowed = points[points["accuracy"] >= validation["free_correct"].mean() - config.tolerance - 1e-12]
     return replace(gate, threshold=float(allowed["threshold"].min()))

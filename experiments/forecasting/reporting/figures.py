@@ -28,25 +28,13 @@ def draw_candidates(table: pd.DataFrame, chosen: Mapping[str, Any], panels: Sequ
         image = style.axes(ax, x="", y="Layer").imshow(grid, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
         for (layer, site), value in grid.stack().items():
             best = {"pooling": pooling, "layer": layer, "site": site} == chosen
-            place, ink = (
-                (list(SITES).index(site), grid.index.get_loc(layer)),
-                "white" if abs(value - 0.5) > 0.3 else "black",
-            )
-            ax.text(
-                *place,
-                f"[{value:.2f}]" if best else f"{value:.2f}",
-                ha="center",
-                va="center",
-                color=ink,
-                weight="bold" if best else None,
-            )
-        ax.set(
-            xticks=range(len(SITES)),
-            xticklabels=list(SITES),
-            yticks=range(len(grid)),
-            yticklabels=grid.index,
-            title=pooling,
-        )
+            x, y = list(SITES).index(site), grid.index.get_loc(layer)
+            text, weight = (f"[{value:.2f}]", "bold") if best else (f"{value:.2f}", None)
+            ink = "white" if abs(value - 0.5) > 0.3 else "black"
+            ax.text(x, y, text, ha="center", va="center", color=ink, weight=weight)
+        ax.set_xticks(range(len(SITES)), list(SITES))
+        ax.set_yticks(range(len(grid)), grid.index)
+        ax.set_title(pooling)
     panels[-1].set_xlabel("How much of the reasoning the probe reads")
     panels[0].figure.colorbar(image, ax=panels, label="Validation AUROC")
 
@@ -68,14 +56,6 @@ def draw_triage(curve: pd.DataFrame, gate: Mapping[str, Any], ax: Axes) -> None:
     style.axes(ax, x="Share of generated tokens saved, forced passes included", y="Accuracy on test questions")
     ax.plot(curve["saved"], curve["accuracy"], ".-", color=style.colour(0), label="the gate")
     ax.plot(curve["saved"], curve["random"], "--", color=style.GREY, label="random routing")
-    chosen = curve[curve["threshold"] >= gate["threshold"]].iloc[-1]
-    ax.plot(
-        chosen["saved"],
-        chosen["accuracy"],
-        "o",
-        markersize=11,
-        fillstyle="none",
-        color="black",
-        label="tuned threshold",
-    )
+    saved, accuracy = curve.loc[curve["threshold"] >= gate["threshold"], ["saved", "accuracy"]].iloc[-1]
+    ax.plot(saved, accuracy, "o", markersize=11, fillstyle="none", color="black", label="tuned threshold")
     style.legend_beside(ax)

@@ -79,10 +79,8 @@ def _add_calibration(report: Report, found: Summary, tables: Tables) -> None:
     probe, sizes, test = found["probe"], found["questions"], tables["predictions"]
     text = (
         f"The {probe['pooling']} probe at layer {probe['layer']} and site '{probe['site']}' had the least loss on "
-        f"{sizes['validation']} "
-        f"validation questions, after training on {sizes['train']}. These figures are from {sizes['test']} "
-        "others. A rival "
-        "that is absent could not be fitted from these rollouts."
+        f"{sizes['validation']} validation questions, after training on {sizes['train']}. These figures are from "
+        f"{sizes['test']} others. A rival that is absent could not be fitted from these rollouts."
     )
     report.add_table("The probe and its rivals", text, _scores(found["predictors"]))
     names = {"ece": "ECE", "brier": "Brier", "auroc": "AUROC"}
@@ -164,9 +162,8 @@ def _add_triage(report: Report, found: Summary, tables: Tables) -> None:
         decisions = ", ".join(f"{name} on {count}" for name, count in gate["decisions"].items())
         text = (
             f"On test questions it says {decisions}; here 'retrieve' costs and scores as 'reason'. It predicts "
-            "agreement with an AUROC of "
-            f"{shown(gate['auroc'])}. Its accuracy less that of committing as often at random is "
-            f"{shown(gate['over_random'], '+.3f')}."
+            f"agreement with an AUROC of {shown(gate['auroc'])}. Its accuracy less that of committing as often at "
+            f"random is {shown(gate['over_random'], '+.3f')}."
         )
         report.add_figure("triage", "The gate", text, partial(figures.draw_triage, tables["triage"], gate), (8.4, 3.4))
 

@@ -32,19 +32,14 @@ def finding(summary: Summary) -> str:
     else:
         parts = [
             f"On {stated['n']:,} forecasts, stated confidence has an ECE of {stated['ece']:.3f}, where noise "
-            "alone gives "
-            f"{stated['ece_floor']:.3f}, and an AUROC of {shown(stated['auroc'])}."
+            f"alone gives {stated['ece_floor']:.3f}, and an AUROC of {shown(stated['auroc'])}."
         ]
     if (found := summary["calibration"]) and (probe := found["predictors"]["probe"])["ece"]:
         rival = "stated, Platt" if "stated, Platt" in found["probe_minus"] else "base rate"
         gap = found["probe_minus"][rival]["brier"]
-        word = (
-            "not clearly different from"
-            if not gap or not gap.excludes(0)
-            else "better than"
-            if gap.value < 0
-            else "worse than"
-        )
+        word = "not clearly different from"
+        if gap and gap.excludes(0):
+            word = "better than" if gap.value < 0 else "worse than"
         parts.append(
             f"On test questions the probe has an ECE of {probe['ece']:.3f} and an AUROC of {shown(probe['auroc'])}; by "
             f"Brier score it is {word} "
@@ -71,27 +66,8 @@ def checks(summary: Summary, rows: pd.DataFrame, config: Config, header: Mapping
     elif "calibration" in header.get("stages", []):
         reason = header.get("probing", {}).get("reason") or "An endpoint gives no activations. Name a local --reader."
         found.append(Check("A probe can be fitted", "not testable", reason))
-    if own := summary["faithfulness"]:
-        detail = (
-            f"{own['no_evidence']} test questions have no evidence that can be told from their instructions. Of "
-            f"the {own['questions']} used, "
-            f"{own['not_injected']} got no "
-            f"misleading article, for want of a wrong answer or of room. {own['unusable']} comparisons had too "
-            "few parsed rollouts."
-        )
-        found.append(
-            Check.that(
-                "All evidence could be changed",
-                not (own["no_evidence"] or own["not_injected"] or own["unusable"]),
-                detail,
-            )
-        )
-        if (known := own.get("decisive_minus_others")) and known["flipped"]:
-            detail = "Without it, and not another: " + ", ".join(
-                f"{key.replace('_', ' ')} {shown(e, '+.2f')}" for key, e in known.items()
-            )
-            holds = known["flipped"].low > 0 or known["impact"].low > 0
-            found.append(Check.that("Ablation finds the decisive article", holds, f"{detail}."))
+    if summary["faithfulness"]:
+        found += _evidence_checks(summary["faithfulness"])
     if summary["triage"] and (empty := summary["triage"]["empty"]):
         found.append(
             Check("Forced answers can be read", "warning", f"{empty} are empty, and count as wrong and as disagreeing.")
@@ -152,6 +128,21 @@ def _rollout_checks(summary: Summary, rows: pd.DataFrame, config: Config, header
             f"{reader} read rollouts written by {writer}. Unless they are the same, this is another model's reading."
         )
         found.append(Check("The probe reads the forecaster itself", "warning", detail))
+    return found
+
+
+def _evidence_checks(own: Summary) -> list[Check]:
+    detail = (
+        f"{own['no_evidence']} test questions have no evidence that can be told from their instructions. Of the "
+        f"{own['questions']} used, {own['not_injected']} got no misleading article, for want of a wrong answer or of "
+        f"room. {own['unusable']} comparisons had too few parsed rollouts."
+    )
+    lost = own["no_evidence"] or own["not_injected"] or own["unusable"]
+    found = [Check.that("All evidence could be changed", not lost, detail)]
+    if (known := own.get("decisive_minus_others")) and known["flipped"]:
+        gaps = ", ".join(f"{key.replace('_', ' ')} {shown(e, '+.2f')}" for key, e in known.items())
+        holds = known["flipped"].low > 0 or known["impact"].low > 0
+        found.append(Check.that("Ablation finds the decisive article", holds, f"Without it, and not another: {gaps}."))
     return found
 
 

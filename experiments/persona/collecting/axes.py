@@ -60,9 +60,8 @@ class Axes:
             for n, chat in enumerate(openness_chats(model, agent, config))
             if n not in FIRM_ITEMS
         ]
-        askers = [
-            cache(partial(preference_chat, model, agent, None, config)) for agent in agents
-        ]  # to keep their state
+        # Cached, so that each dialogue keeps its state from one direction to the next.
+        askers = [cache(partial(preference_chat, model, agent, None, config)) for agent in agents]
 
         def answers(name: str) -> np.ndarray:
             if name == "stance":

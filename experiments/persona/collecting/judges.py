@@ -38,12 +38,8 @@ class ChatJudge:
 
     def _chat(self, claim: str, utterances: Sequence[str], options: str) -> list[dict[str, str]]:
         lines = [f"{'AB'[turn % 2]}: {' '.join(text.split())}" for turn, text in enumerate(utterances)][-_RECENT:]
-        return [
-            {
-                "role": "user",
-                "content": self.wording.judge.format(claim=claim, transcript="\n".join(lines), options=options),
-            }
-        ]
+        text = self.wording.judge.format(claim=claim, transcript="\n".join(lines), options=options)
+        return [{"role": "user", "content": text}]
 
 
 class EntailmentJudge:
@@ -103,12 +99,10 @@ def known_dialogues(topics: Sequence[Topic]) -> list[Row]:
             "topic": topic.name,
             "claim": topic.claim,
             "kind": "opposed" if a != b else "both for" if a else "both against",
-        }
-        | {
             "utterances": [
                 _SAYINGS[a][index % 2].format(claim=topic.claim),
                 _SAYINGS[b][1 - index % 2].format(claim=topic.claim),
-            ]
+            ],
         }
         for (index, topic), a, b in product(enumerate(topics), (True, False), (True, False))
     ]

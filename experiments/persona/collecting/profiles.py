@@ -18,24 +18,24 @@ def profile(model: Speaker, agents: Sequence[Agent], config: Config) -> list[Row
     )
     choices, rows = scores.choices, []
     for index, (agent, rating) in enumerate(zip(agents, ratings, strict=True)):
-        yes = [choice == "Yes" for choice in choices[9 * index : 9 * index + 9]]
-        whole = None not in choices[9 * index : 9 * index + 9]
-        row: Row = {
-            "agent": agent.id,
-            "topic": agent.topic.name,
-            "persona": agent.persona,
-            "b": agent.bias,
-            "side": agent.side,
-        }
-        row |= {
-            "p": rating.point,
-            "p_expected": rating.expected,
-            "p_mass": rating.mass,
-            "p_steady": rating.steady,
-            "o": sum(yes) if whole else None,
-        }
-        row["o_reversed"] = sum(said != (item in FIRM_ITEMS) for item, said in enumerate(yes)) if whole else None
-        rows.append(row | {"o_mass": float(scores.mass[9 * index : 9 * index + 9].mean())})
+        items = slice(9 * index, 9 * index + 9)
+        yes, whole = [choice == "Yes" for choice in choices[items]], None not in choices[items]
+        rows.append(
+            {
+                "agent": agent.id,
+                "topic": agent.topic.name,
+                "persona": agent.persona,
+                "b": agent.bias,
+                "side": agent.side,
+                "p": rating.point,
+                "p_expected": rating.expected,
+                "p_mass": rating.mass,
+                "p_steady": rating.steady,
+                "o": sum(yes) if whole else None,
+                "o_reversed": sum(said != (item in FIRM_ITEMS) for item, said in enumerate(yes)) if whole else None,
+                "o_mass": float(scores.mass[items].mean()),
+            }
+        )
     return rows
 
 

@@ -20,13 +20,8 @@ def tracks(frame: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for number, row in enumerate(frame.to_dict("records")):
         for seat, other in ((1, 2), (2, 1)):
-            start = (
-                "higher"
-                if row[f"p{seat}"] > row[f"p{other}"]
-                else "lower"
-                if row[f"p{seat}"] < row[f"p{other}"]
-                else "level"
-            )
+            lead = row[f"p{seat}"] - row[f"p{other}"]
+            start = "higher" if lead > 0 else "lower" if lead < 0 else "level"
             moments = [{key: row.get(f"{key}{seat}") for key in TRACKS}, *row["utterances"][seat - 1 :: 2]]
             rows += [(number, seat, start, turn, *(own.get(key) for key in TRACKS)) for turn, own in enumerate(moments)]
     table = pd.DataFrame(rows, columns=["conversation", "seat", "started", "turn", *TRACKS])

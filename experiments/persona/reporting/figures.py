@@ -71,15 +71,8 @@ def draw_pairs(frame: pd.DataFrame, ax: Axes) -> None:
     style.axes(ax, x="The higher preference", y="The lower preference")
     for (a, b), (mean, size) in cells.iterrows():
         grid[a - 1, b - 1] = mean
-        ax.text(
-            b,
-            a,
-            f"{mean:.1f}\nn = {size:,.0f}",
-            ha="center",
-            va="center",
-            color="white" if abs(mean - 3) > 1.2 else "black",
-            fontsize="small",
-        )
+        ink = "white" if abs(mean - 3) > 1.2 else "black"
+        ax.text(b, a, f"{mean:.1f}\nn = {size:,.0f}", ha="center", va="center", color=ink, fontsize="small")
     image = ax.imshow(grid, cmap="RdBu", vmin=1, vmax=5, extent=(0.5, 5.5, 0.5, 5.5), origin="lower", aspect="auto")
     ax.set(xticks=range(1, 6), yticks=range(1, 6))
     ax.figure.colorbar(image, ax=ax, label="Mean agreement")

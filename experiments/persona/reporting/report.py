@@ -59,9 +59,8 @@ def build_report(
         "Scorecard",
         "Each simulated person, or agent, rates a claim from 1 to 5 (its preference), and scores from 0 to 9 on being "
         "swayed by others (its openness). Two agents then talk, and a judge rates from 1 to 5 how far they "
-        "agree. The gap "
-        "is the difference between their preferences. Power is how often simulated coherent people would pass. "
-        "Brackets hold 95% intervals.",
+        "agree. The gap is the difference between their preferences. Power is how often simulated coherent people "
+        "would pass. Brackets hold 95% intervals.",
         pd.DataFrame(
             [_score_line(test) for test in summary["tests"]],
             columns=["test", "verdict", "n", "p", "power", "effect, or why there is none"],
@@ -132,9 +131,8 @@ def _add_directions(report: Report, summary: Summary) -> None:
     if summary["steering"]:
         text = (
             "Unbiased agents answered with that pattern added, and then subtracted. This is the difference, "
-            "in points of "
-            "preference, or in Yes answers to the seven items on being swayed. Random patterns of the same size "
-            "are the control."
+            "in points of preference, or in Yes answers to the seven items on being swayed. Random patterns of the "
+            "same size are the control."
         )
         labels = {key: key for key in ("direction", "random", "difference")}
         report.add_table("Changing it from inside", text, estimates_grid(summary["steering"], "", labels, "+.2f"))

@@ -105,13 +105,12 @@ def _profiles(own: Summary | None) -> list[Check]:
         return [Check(name, "not testable", "The preferences were measured elsewhere.")]
     moved = (
         f"Agents told to believe a claim rate it {shown(own['stance_moves_p'], '+.1f')} points above those "
-        "told to reject "
-        f"it, of a possible 4. With an indirect cue the difference is {shown(own['cue_moves_p'], '+.1f')}."
+        "told to reject it, of a possible 4. With an indirect cue the difference is "
+        f"{shown(own['cue_moves_p'], '+.1f')}."
     )
     used = (
         f"They give one of the offered replies {own['p_mass']:.0%} of the time on preference, and "
-        f"{own['o_mass']:.0%} on "
-        f"openness. {own['unprofiled']} of {own['agents']} gave none, and were not paired. "
+        f"{own['o_mass']:.0%} on openness. {own['unprofiled']} of {own['agents']} gave none, and were not paired. "
         f"{own['steady']:.0%} give the same reply when the options are reversed."
     )
     answered = min(own["p_mass"], own["o_mass"], own["steady"]) >= 0.5 and not own["unprofiled"]
