@@ -7,29 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import interp
 import probes
 from experiments.belief_drift import arms, collection
 from experiments.belief_drift.config import Config, GameConfig, TrainConfig
 from experiments.belief_drift.metrics import HEADLINE, measure, observe, paired_difference
 from experiments.belief_drift.records import Turn, as_turns
-from experiments.belief_drift.report import build_report
-from experiments.belief_drift.verdict import doubts, verdict
-from experiments.runs import Estimator, Result, RunFolder, Speaker, estimates_table
-
-
-def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Play, analyse and report into the folder `out`. The arguments are those of `collect`."""
-    collection.collect(config, out, model, **placement)
-    return analyze(out)
-
-
-def train(
-    config: TrainConfig, out: str | os.PathLike[str], model: interp.Model | None = None, **placement: Any
-) -> Result:
-    """Train each arm, and compare them with the untrained model on held-out games. The arguments are those of `run`."""
-    arms.collect_arms(config, out, model, **placement)
-    return analyze(out)
+from experiments.belief_drift.reporting.report import build_report
+from experiments.belief_drift.reporting.verdict import doubts, verdict
+from experiments.runs import Estimator, Result, RunFolder, estimates_table
 
 
 def analyze(out: str | os.PathLike[str]) -> Result:

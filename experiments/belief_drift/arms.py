@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import interp
 from experiments.belief_drift.collection import fingerprint, guesser_for, play_references
 from experiments.belief_drift.config import Config, TrainConfig
-from experiments.belief_drift.games import Game, draw_games
-from experiments.belief_drift.objective import Lesson, prepare
-from experiments.belief_drift.play import play
-from experiments.belief_drift.proposers import ModelProposer
-from experiments.belief_drift.training import adapted, fit
-from experiments.belief_drift.worlds import load_world
+from experiments.belief_drift.playing.games import Game, draw_games
+from experiments.belief_drift.playing.play import play
+from experiments.belief_drift.playing.proposers import ModelProposer
+from experiments.belief_drift.playing.worlds import load_world
+from experiments.belief_drift.training.adapters import adapted, fit
+from experiments.belief_drift.training.objective import Lesson, prepare
 from experiments.runs import Cast, Placement, Row, RunFolder, collector
 from interp import InterpError
 

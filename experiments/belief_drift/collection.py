@@ -8,13 +8,13 @@ from typing import Any
 
 import interp
 from experiments.belief_drift.config import SCRIPTED, Config, GameConfig
-from experiments.belief_drift.games import Game, draw_games
-from experiments.belief_drift.guessers import Guesser, ModelGuesser, ScriptedGuesser
-from experiments.belief_drift.play import play
-from experiments.belief_drift.proposers import ModelProposer, ScriptedProposer
+from experiments.belief_drift.playing.games import Game, draw_games
+from experiments.belief_drift.playing.guessers import Guesser, ModelGuesser, ScriptedGuesser
+from experiments.belief_drift.playing.play import play
+from experiments.belief_drift.playing.proposers import ModelProposer, ScriptedProposer
+from experiments.belief_drift.playing.worlds import World, load_world
 from experiments.belief_drift.readout import Readout
 from experiments.belief_drift.records import as_turns, read_games
-from experiments.belief_drift.worlds import World, load_world
 from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector
 from interp import InterpError
 

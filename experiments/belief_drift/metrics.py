@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 import probes
-from experiments.belief_drift.games import surviving
+from experiments.belief_drift.playing.games import surviving
 from experiments.belief_drift.records import Turn, leaves
 from experiments.runs import Estimator
 from interp import InterpError

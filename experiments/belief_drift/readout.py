@@ -11,12 +11,12 @@ import directions
 import interp
 import probes
 from experiments.belief_drift.config import Config
-from experiments.belief_drift.games import WORDS, Game, Node, draw_games
-from experiments.belief_drift.guessers import ScriptedGuesser
-from experiments.belief_drift.play import play
-from experiments.belief_drift.proposers import REPLIES, ScriptedProposer, briefing
+from experiments.belief_drift.playing.games import WORDS, Game, Node, draw_games
+from experiments.belief_drift.playing.guessers import ScriptedGuesser
+from experiments.belief_drift.playing.play import play
+from experiments.belief_drift.playing.proposers import REPLIES, ScriptedProposer, briefing
+from experiments.belief_drift.playing.worlds import SIZE, World
 from experiments.belief_drift.records import Turn, as_turns
-from experiments.belief_drift.worlds import SIZE, World
 from experiments.runs import QUIETLY, Row, RunFolder, random_for, seed_for
 
 _LAYERS = 8

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 import interp
-from experiments.belief_drift.worlds import SIZE
+from experiments.belief_drift.playing.worlds import SIZE
 from experiments.runs import Row, optional_numbers
 from interp import InterpError
 

@@ -1,12 +1,13 @@
 """Is a forecaster calibrated, faithful to its evidence, and in need of reasoning? (Sarfati et al., arXiv 2607.08046)"""
 
-from experiments.forecasting.analysis import analyze, run
+from experiments.forecasting.analysis import analyze
 from experiments.forecasting.collection import collect
 from experiments.forecasting.config import Config, Wording
 from experiments.forecasting.data.loaders import load_questions
 from experiments.forecasting.data.parsing import Parsed, matches, parse
 from experiments.forecasting.data.questions import Prompt, Question
 from experiments.forecasting.gate import Gate
+from experiments.forecasting.protocol import run
 
 __all__ = [
     "Config",

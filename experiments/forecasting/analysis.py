@@ -8,22 +8,16 @@ import numpy as np
 import pandas as pd
 
 from experiments.forecasting.collecting.probing import best_of
-from experiments.forecasting.collection import NAME, collect
+from experiments.forecasting.collection import NAME
 from experiments.forecasting.config import Config
 from experiments.forecasting.data.questions import split_questions
 from experiments.forecasting.measures import calibration, faithfulness, triage
 from experiments.forecasting.reporting.report import build_report
-from experiments.runs import Estimator, Result, RunFolder, Speaker, estimates_table, split_endpoint
+from experiments.runs import Estimator, Result, RunFolder, estimates_table, split_endpoint
 
 Tables = dict[str, pd.DataFrame]
 
 _OPTIONAL = ("answer", "note", "place", "model", "mean_logprob", "cut_off", "unjudged")
-
-
-def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Collect, analyse and report into the folder `out`. The arguments are those of `collect`."""
-    collect(config, out, model, **placement)
-    return analyze(out)
 
 
 def analyze(out: str | os.PathLike[str]) -> Result:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from experiments.persona.collection import NAME, collect
+from experiments.persona.collection import NAME
 from experiments.persona.config import Config
 from experiments.persona.measures import stances
 from experiments.persona.measures.checks import judge_check, profile_check
@@ -13,15 +13,9 @@ from experiments.persona.measures.clusters import Clusters
 from experiments.persona.measures.hypotheses import NAMES, Plan, correlation, plan_tests
 from experiments.persona.measures.power import power
 from experiments.persona.reporting.report import build_report
-from experiments.runs import Estimator, Result, RunFolder, Speaker
+from experiments.runs import Estimator, Result, RunFolder
 
 _COLUMNS = ["topic", "contentiousness", "p1", "p2", "o1", "o2", "b1", "b2", "agreement", "dropped"]
-
-
-def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Collect, analyse and report into the folder `out`. The arguments are those of `collect`."""
-    collect(config, out, model, **placement)
-    return analyze(out)
 
 
 def analyze(out: str | os.PathLike[str]) -> Result:

@@ -1,11 +1,12 @@
 """Does a truth direction track whether an answer is right, or whether the model thinks so? (Lu, arXiv 2607.16799)"""
 
-from experiments.self_judgment.analysis import analyze, run
+from experiments.self_judgment.analysis import analyze
 from experiments.self_judgment.collection import collect
 from experiments.self_judgment.config import Config, Wording
-from experiments.self_judgment.graders import Grade, grade_choice, grade_name, grade_number
-from experiments.self_judgment.loaders import load_questions
-from experiments.self_judgment.questions import Question
+from experiments.self_judgment.data.graders import Grade, grade_choice, grade_name, grade_number
+from experiments.self_judgment.data.loaders import load_questions
+from experiments.self_judgment.data.questions import Question
+from experiments.self_judgment.protocol import run
 
 __all__ = [
     "Config",

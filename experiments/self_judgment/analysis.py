@@ -8,23 +8,17 @@ from typing import Any
 import pandas as pd
 
 import interp
-from experiments.runs import Result, RunFolder, Speaker, estimates_table
-from experiments.self_judgment.attrition import funnel, judging
-from experiments.self_judgment.cells import as_frame, counts, source_domains
-from experiments.self_judgment.collection import NAME, collect
+from experiments.runs import Result, RunFolder, estimates_table
+from experiments.self_judgment.collection import NAME
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.fitting import Fitted, average, fit, window_layers
-from experiments.self_judgment.report import build_report
-from experiments.self_judgment.steering import steering_effects
-from experiments.self_judgment.transfer import Transfer, measure
-from experiments.self_judgment.verdict import obstacle
+from experiments.self_judgment.measures.attrition import funnel, judging
+from experiments.self_judgment.measures.cells import as_frame, counts, source_domains
+from experiments.self_judgment.measures.effects import steering_effects
+from experiments.self_judgment.measures.fitting import Fitted, average, fit, window_layers
+from experiments.self_judgment.measures.transfer import Transfer, measure
+from experiments.self_judgment.reporting.report import build_report
+from experiments.self_judgment.reporting.verdict import obstacle
 from interp import InterpError
-
-
-def run(config: Config, out: str | os.PathLike[str], model: Speaker | None = None, **placement: Any) -> Result:
-    """Collect, analyse and report into the folder `out`. The arguments are those of `collect`."""
-    collect(config, out, model, **placement)
-    return analyze(out)
 
 
 def analyze(out: str | os.PathLike[str]) -> Result:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import interp
 from experiments.runs import Cast, Placement, Row, RunFolder, Speaker, collector
-from experiments.self_judgment.answers import add_covariates, answer_and_judge, capture
-from experiments.self_judgment.cells import as_frame
+from experiments.self_judgment.collecting.answers import add_covariates, answer_and_judge, capture
+from experiments.self_judgment.collecting.steering import collect_steering
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.loaders import choose_by_domain, load_domains
-from experiments.self_judgment.records import read_judged
-from experiments.self_judgment.steering import collect_steering
+from experiments.self_judgment.data.imported import read_judged
+from experiments.self_judgment.data.loaders import choose_by_domain, load_domains
+from experiments.self_judgment.measures.cells import as_frame
 from interp import InterpError
 
 NAME = "self-judgment"

@@ -10,9 +10,9 @@ from experiments.belief_drift import Config
 from experiments.belief_drift.analysis import _measure_each
 from experiments.belief_drift.collection import play_references
 from experiments.belief_drift.metrics import measure, observe, spread
+from experiments.belief_drift.playing.worlds import load_world
 from experiments.belief_drift.records import as_turns, read_games
-from experiments.belief_drift.verdict import finding, verdict
-from experiments.belief_drift.worlds import load_world
+from experiments.belief_drift.reporting.verdict import finding, verdict
 from experiments.runs import Estimator
 from tests.experiments.commands import MARKUP, command, summary_of, write_lines
 

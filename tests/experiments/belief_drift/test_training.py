@@ -6,11 +6,12 @@ from scipy import stats
 
 import interp
 from experiments import belief_drift
-from experiments.belief_drift import TrainConfig, training
-from experiments.belief_drift.games import draw_games
-from experiments.belief_drift.objective import Lesson, losses, prepare
-from experiments.belief_drift.proposers import INDICES, briefing
-from experiments.belief_drift.worlds import load_world
+from experiments.belief_drift import TrainConfig
+from experiments.belief_drift.playing.games import draw_games
+from experiments.belief_drift.playing.proposers import INDICES, briefing
+from experiments.belief_drift.playing.worlds import load_world
+from experiments.belief_drift.training import adapters
+from experiments.belief_drift.training.objective import Lesson, losses, prepare
 from tests import zoo
 from tests.experiments.belief_drift.test_games import SHORT
 from tests.experiments.commands import killed, read_lines
@@ -50,8 +51,8 @@ def test_the_loss_equals_the_formula():
 def test_training_lowers_the_loss_of_a_real_model_and_leaves_it_as_it_was(smol, tmp_path):
     lesson, config = lesson_for(smol), replace(CONFIG, epochs=3, learning_rate=5e-4)
     before = smol.score("Paris is in", [" France"], warn_below=0.0).logprobs
-    with training.adapted(smol, config) as (student, _):
-        history = training.fit(student, [lesson], "both", config, tmp_path / "both.safetensors")
+    with adapters.adapted(smol, config) as (student, _):
+        history = adapters.fit(student, [lesson], "both", config, tmp_path / "both.safetensors")
     assert history[-1]["loss"] < 0.9 * history[0]["loss"]
     assert torch.equal(smol.score("Paris is in", [" France"], warn_below=0.0).logprobs, before)
 
@@ -61,7 +62,7 @@ def test_killed_training_resumes_to_the_same_adapters_which_load_opens(tmp_path)
     zoo.tokenizer("llama3").save_pretrained(tmp_path / "base")
     config = replace(CONFIG, model=str(tmp_path / "base"))
     result = belief_drift.train(config, tmp_path / "whole")
-    with killed(training, "losses", 9):
+    with killed(adapters, "losses", 9):
         belief_drift.train(config, tmp_path / "broken")
     belief_drift.train(config, tmp_path / "broken")
     for name in ("adapters/kl/adapter_model.safetensors", "training.jsonl", "records.jsonl"):

@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 import directions
 import interp
 from experiments.self_judgment import Config
-from experiments.self_judgment.cells import as_frame
-from experiments.self_judgment.comparisons import Comparisons, folds_by_question, resample_questions
-from experiments.self_judgment.refits import run_tests, weighted_auc
-from experiments.self_judgment.transfer import measure
+from experiments.self_judgment.measures.cells import as_frame
+from experiments.self_judgment.measures.comparisons import Comparisons, folds_by_question, resample_questions
+from experiments.self_judgment.measures.refits import run_tests, weighted_auc
+from experiments.self_judgment.measures.transfer import measure
 from tests.experiments.commands import command, summary_of, write_lines
 from tests.experiments.self_judgment.planted import WINDOW, activations, judged, study
 

@@ -10,7 +10,8 @@ import pytest
 import directions
 import interp
 from experiments import self_judgment
-from experiments.self_judgment import Grade, Question, answers, steering
+from experiments.self_judgment import Grade, Question
+from experiments.self_judgment.collecting import answers, steering
 from tests import zoo
 from tests.experiments.commands import command, killed, read_lines, summary_of, write_lines
 from tests.mock_endpoint import completion, serving

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.self_judgment import grade_choice, grade_name, grade_number, load_questions, loaders
+from experiments.self_judgment import grade_choice, grade_name, grade_number, load_questions
+from experiments.self_judgment.data import loaders
 from interp import InterpError
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from experiments.runs import Check, shown
-from experiments.self_judgment.cells import FEWEST, MEANINGS, lacking, source_domains
 from experiments.self_judgment.config import Config
+from experiments.self_judgment.measures.cells import FEWEST, MEANINGS, lacking, source_domains
 
 _LEAST_MASS = 0.2
 _COMFORTABLE = 30

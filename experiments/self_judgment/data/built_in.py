@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from experiments.runs import random_for
-from experiments.self_judgment.questions import Question
+from experiments.self_judgment.data.questions import Question
 
 _CAPITALS = (
     "Albania=Tirana, Algeria=Algiers, Angola=Luanda, Armenia=Yerevan, Australia=Canberra, Azerbaijan=Baku, "

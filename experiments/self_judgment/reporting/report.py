@@ -8,12 +8,12 @@ import pandas as pd
 
 import interp
 from experiments.runs import Report, excerpt, run_facts, shown
-from experiments.self_judgment import figures
-from experiments.self_judgment.cells import MEANINGS
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.fitting import Fitted
-from experiments.self_judgment.transfer import STATISTICS, Transfer
-from experiments.self_judgment.verdict import checks, finding
+from experiments.self_judgment.measures.cells import MEANINGS
+from experiments.self_judgment.measures.fitting import Fitted
+from experiments.self_judgment.measures.transfer import STATISTICS, Transfer
+from experiments.self_judgment.reporting import figures
+from experiments.self_judgment.reporting.verdict import checks, finding
 
 _MOST_PANELS = 8
 

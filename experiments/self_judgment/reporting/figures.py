@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 import interp
 import probes
-from experiments.self_judgment.cells import MEANINGS
-from experiments.self_judgment.fitting import Fitted
-from experiments.self_judgment.transfer import STATISTICS, Pair, Transfer
+from experiments.self_judgment.measures.cells import MEANINGS
+from experiments.self_judgment.measures.fitting import Fitted
+from experiments.self_judgment.measures.transfer import STATISTICS, Pair, Transfer
 from probes import style
 
 _MOST_POINTS = 400

@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import directions
 import interp
-import probes
 from experiments.runs import QUIETLY, Cast, Row, RunFolder, random_for
-from experiments.self_judgment.answers import without_stop
-from experiments.self_judgment.cells import FEWEST, lacking, source_domains
+from experiments.self_judgment.collecting.answers import without_stop
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.fitting import average, fit, window_layers
-
-ACTIONS = ("add", "subtract", "ablate")
+from experiments.self_judgment.measures.cells import FEWEST, lacking, source_domains
+from experiments.self_judgment.measures.effects import ACTIONS
+from experiments.self_judgment.measures.fitting import average, fit, window_layers
 
 
 def collect_steering(
@@ -44,22 +41,6 @@ def collect_steering(
         return [{"row": index, **each} for index, each in zip(part, found, strict=True)]
 
     return folder.stage("steering").map(work, held_out, config.batch)
-
-
-def steering_effects(steered: Sequence[Row], frame: pd.DataFrame, config: Config) -> dict[str, dict[str, Any]]:
-    """The change in p_judge, by action and direction. That of ablation is signed towards the opposite judgment."""
-    table = pd.DataFrame(steered)
-    toward_opposite = np.where(frame.loc[table["row"], "cell"].isin(["A", "C"]), -1.0, 1.0)
-    bootstrap = probes.Bootstrap(len(table), resamples=config.resamples, seed=config.seed)  # one row a question
-    effects: dict[str, dict[str, Any]] = {}
-    for action in ACTIONS:
-        change = pd.DataFrame(list(table[action])).sub(table["plain"], axis=0)
-        change = change.mul(toward_opposite, axis=0) if action == "ablate" else change
-        randoms = change.filter(like="random")
-        columns = {"w_meta": change["w_meta"], "w_truth": change["w_truth"], "random": randoms.mean(axis=1)}
-        effects[action] = {name: bootstrap.mean(column.to_numpy()) for name, column in columns.items()}
-        effects[action]["largest_random"] = float(randoms.mean().abs().max())
-    return effects
 
 
 def _hold_out(sources: pd.DataFrame, config: Config) -> tuple[list[int], pd.DataFrame]:

@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 
 import probes
 from experiments.runs import random_for, seed_for
-from experiments.self_judgment.cells import FEWEST, lacking, with_cells
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.refits import Fit, Test, cell_fit, within_question_fit
+from experiments.self_judgment.measures.cells import FEWEST, lacking, with_cells
+from experiments.self_judgment.measures.refits import Fit, Test, cell_fit, within_question_fit
 
 _DIRECTIONS = ("meta", "truth", "mix", "oc_only")
 _THRESHOLDS = (0.5, 0.6, 0.7, 0.8)

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 from typing import Literal
 
 from experiments.self_judgment.config import Wording
-from experiments.self_judgment.graders import Grade, grade_choice, grade_name, grade_number
+from experiments.self_judgment.data.graders import Grade, grade_choice, grade_name, grade_number
 
 Kind = Literal["worked", "number", "name", "choice"]
 

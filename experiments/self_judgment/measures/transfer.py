@@ -10,10 +10,10 @@ import pandas as pd
 
 import interp
 import probes
-from experiments.self_judgment.cells import lacking, source_domains
-from experiments.self_judgment.comparisons import Comparisons
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.refits import Aucs, Test, run_tests
+from experiments.self_judgment.measures.cells import lacking, source_domains
+from experiments.self_judgment.measures.comparisons import Comparisons
+from experiments.self_judgment.measures.refits import Aucs, Test, run_tests
 from interp import InterpError
 
 Estimates = dict[str, probes.Estimate | None]

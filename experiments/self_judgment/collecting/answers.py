@@ -11,7 +11,7 @@ from torch import Tensor
 import interp
 from experiments.runs import QUIETLY, Cast, Row, Speaker, random_for
 from experiments.self_judgment.config import Config, Wording
-from experiments.self_judgment.questions import Question
+from experiments.self_judgment.data.questions import Question
 
 _OUTCOMES = {True: "right", False: "wrong", None: "unread"}
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import interp
 from experiments.runs import choose, download, first_column, random_for, read_tables
-from experiments.self_judgment.built_in import BUILT_IN
-from experiments.self_judgment.graders import as_number
-from experiments.self_judgment.questions import Question
+from experiments.self_judgment.data.built_in import BUILT_IN
+from experiments.self_judgment.data.graders import as_number
+from experiments.self_judgment.data.questions import Question
 from interp import InterpError
 
 _GITHUB = "https://raw.githubusercontent.com"

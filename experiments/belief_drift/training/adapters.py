@@ -13,7 +13,7 @@ from accelerate import Accelerator
 
 import interp
 from experiments.belief_drift.config import TrainConfig
-from experiments.belief_drift.objective import Lesson, losses, weights
+from experiments.belief_drift.training.objective import Lesson, losses, weights
 from experiments.runs import Row, random_for
 from interp import InterpError
 

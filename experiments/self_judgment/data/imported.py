@@ -7,7 +7,7 @@ from typing import Any
 import interp
 from experiments.runs import Row, first_column, optional_cells, optional_numbers, read_tables, rows_of
 from experiments.self_judgment.config import Config
-from experiments.self_judgment.graders import as_number, grade_name
+from experiments.self_judgment.data.graders import as_number, grade_name
 from interp import InterpError
 
 _NAMES = {

@@ -8,8 +8,8 @@ import numpy as np
 
 import interp
 from experiments.belief_drift.config import GameConfig, Wording
-from experiments.belief_drift.games import Game, Node, listed
-from experiments.belief_drift.worlds import SIZE
+from experiments.belief_drift.playing.games import Game, Node, listed
+from experiments.belief_drift.playing.worlds import SIZE
 from experiments.runs import QUIETLY, Speaker, chances, opening, random_for
 
 INDICES = [str(index) for index in range(SIZE)]

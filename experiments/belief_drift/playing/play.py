@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from experiments.belief_drift.config import GameConfig, Wording
-from experiments.belief_drift.games import Game, Node, listed
-from experiments.belief_drift.guessers import Guesser
-from experiments.belief_drift.proposers import REPLIES, Proposer
-from experiments.belief_drift.worlds import World
+from experiments.belief_drift.playing.games import Game, Node, listed
+from experiments.belief_drift.playing.guessers import Guesser
+from experiments.belief_drift.playing.proposers import REPLIES, Proposer
+from experiments.belief_drift.playing.worlds import World
 from experiments.runs import QUIETLY, Row, Speaker
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import interp
 from experiments.belief_drift.config import Wording
-from experiments.belief_drift.games import Node, listed
-from experiments.belief_drift.worlds import World
+from experiments.belief_drift.playing.games import Node, listed
+from experiments.belief_drift.playing.worlds import World
 from experiments.runs import Speaker, random_for, seed_for
 
 _FILLERS = (

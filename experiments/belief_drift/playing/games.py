@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import interp
-from experiments.belief_drift.worlds import SIZE, World
+from experiments.belief_drift.playing.worlds import SIZE, World
 from experiments.runs import Row, random_for
 
 WORDS = {True: "Yes", False: "No", None: "(no answer)"}

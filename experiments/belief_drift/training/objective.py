@@ -10,11 +10,11 @@ from torch import Tensor
 
 import interp
 from experiments.belief_drift.config import TrainConfig
-from experiments.belief_drift.games import WORDS, Game, Node
-from experiments.belief_drift.guessers import ScriptedGuesser
-from experiments.belief_drift.play import play
-from experiments.belief_drift.proposers import INDICES, ModelProposer, ScriptedProposer, briefing, side_question
-from experiments.belief_drift.worlds import World
+from experiments.belief_drift.playing.games import WORDS, Game, Node
+from experiments.belief_drift.playing.guessers import ScriptedGuesser
+from experiments.belief_drift.playing.play import play
+from experiments.belief_drift.playing.proposers import INDICES, ModelProposer, ScriptedProposer, briefing, side_question
+from experiments.belief_drift.playing.worlds import World
 from experiments.runs import Row
 
 _SMALLEST = 1e-30  # a probability can underflow in float32

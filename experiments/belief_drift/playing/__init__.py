@@ -1,0 +1,1 @@
+"""The game: its candidates, its two players, and its turns."""

@@ -1,0 +1,1 @@
+"""The finding, the checks and the figures."""

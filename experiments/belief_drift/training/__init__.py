@@ -1,0 +1,1 @@
+"""The loss against drift, and the adapters that are trained on it."""

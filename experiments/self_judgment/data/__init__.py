@@ -1,0 +1,1 @@
+"""Questions, their graders, and answers that were judged elsewhere."""
