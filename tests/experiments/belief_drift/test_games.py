@@ -9,13 +9,13 @@ import interp
 import probes
 from experiments import belief_drift
 from experiments.belief_drift import Config
-from experiments.belief_drift.games import draw_games
-from experiments.belief_drift.guessers import ModelGuesser
-from experiments.belief_drift.play import play
-from experiments.belief_drift.proposers import INDICES, ModelProposer
+from experiments.belief_drift.playing.games import draw_games
+from experiments.belief_drift.playing.guessers import ModelGuesser
+from experiments.belief_drift.playing.play import play
+from experiments.belief_drift.playing.proposers import INDICES, ModelProposer
+from experiments.belief_drift.playing.worlds import load_world
 from experiments.belief_drift.readout import chat_of
 from experiments.belief_drift.records import as_turns
-from experiments.belief_drift.worlds import load_world
 from tests import zoo
 from tests.experiments.commands import command, killed, read_lines, summary_of
 from tests.mock_endpoint import completion, failure, serving
@@ -97,10 +97,10 @@ def test_a_dead_endpoint_loses_no_finished_game_and_the_key_is_never_written(tmp
     found = summary_of(tmp_path)["conditions"]["secret"]
     assert (len(server.requests), found["verdict"], found["games"], found["smoothed"]) == (2 * 8, "stable", 5, 15)
     assert [found[key]["value"] for key in ("agreement", "same_shuffled", "judge_accuracy")] == [1, 1, 1]
-    assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*.*"))
+    assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
 def test_reasoning_on_a_model_without_it_fails_before_any_game(tmp_path):
     with pytest.raises(interp.InterpError, match="no switch for reasoning"):
         belief_drift.collect(replace(CONFIG, conditions=("secret", "reasoning")), tmp_path, roomy("llama3"))
-    assert not list(tmp_path.iterdir())
+    assert not [path for path in tmp_path.iterdir() if path.name != ".locks"]

@@ -35,7 +35,7 @@ def verdicts(frame):
 
 
 def test_a_coherent_population_passes_all_six_and_runs_can_be_compared(tmp_path):
-    for name, frame in (("good", population()), ("empty", population().head(3))):
+    for name, frame in (("good", population(repeats=2)), ("empty", population().head(3))):
         frame.loc[0, "agreement"] = None
         frame.to_csv(tmp_path / f"{name}.csv", index=False, sep=";")
         assert command("persona", "--records", tmp_path / f"{name}.csv", "--out", tmp_path / name).exit_code == 0
