@@ -44,7 +44,7 @@ def prefill(name, **options):
     questions = forecasting.load_questions(str(public_data("openforesight/records.jsonl")))
     prompt = min((q.prompt for q in questions if len(q.prompt.articles) == 5), key=lambda prompt: len(prompt.text))
     rows = model.encode([ablated(prompt, index, model, config).chat for index in range(5)])
-    model.path()
+    model.engine_path()
     seconds, found = race({run.__name__: partial(run, model, rows) for run in (together, separately)})
     computed = len({tuple(row[:n]) for row in rows for n in range(1, len(row) + 1)})
     error = (found["together"] - found["separately"]).norm() / found["separately"].norm()

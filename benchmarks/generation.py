@@ -61,7 +61,7 @@ def main() -> None:
     describe_machine()
     torch.set_grad_enabled(False)
     model = interp.load(MODEL, device=DEVICE)
-    model.path()
+    model.engine_path()
     problems = [json.loads(line)["question"] for line in public_data("gsm8k/test.jsonl").read_text().splitlines()]
     chats = [[{"role": "user", "content": text}] for text in problems[:PROMPTS]]
     seconds, tokens = race(

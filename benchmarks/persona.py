@@ -48,7 +48,7 @@ def main():
     torch.set_grad_enabled(False)
     model, agents = interp.load(MODEL, device=DEVICE), make_agents(load_topics(CONFIG), CONFIG)
     pairs = [(agents[5 * n + n % 5], agents[5 * (n ^ 1) + (n + 2) % 5]) for n in range(DIALOGUES)]
-    model.path()
+    model.engine_path()
     seconds, said = race({"interp": partial(from_state, model, pairs), "peer": partial(afresh, model, pairs)})
     same = sum(a == b for a, b in zip(*said.values(), strict=True))
     print_row("interp", "generate", "dialogues equal word for word")

@@ -11,7 +11,7 @@ import xxhash
 
 from directions.direction import Direction, require_same_space
 from interp import InterpError, Point, Space
-from interp.errors import MissingExtra, first_line, require
+from interp.errors import MissingExtra, first_line, require_extra
 from interp.storage.tensorfile import PathLike, replacing
 
 _ARCHITECTURE = "controlvector"
@@ -25,7 +25,7 @@ def save_gguf(direction: Direction, path: PathLike) -> None:
         raise InterpError(
             f"llama.cpp uses the native coordinate frame, and this direction's is {direction.space.frame}."
         )
-    gguf = require("gguf", "gguf")
+    gguf = require_extra("gguf", "gguf")
     about = {"version": 1, "space": asdict(direction.space), "sign": direction.sign, "origin": direction.origin}
     about["checksum"] = _checksum(direction)
     with replacing(path) as partial:
@@ -76,7 +76,7 @@ def load_gguf(path: PathLike, model: Any = None) -> Direction:
 
 
 def _open(path: PathLike) -> Any:
-    class Reader(require("gguf", "gguf").GGUFReader):  # type: ignore[misc]
+    class Reader(require_extra("gguf", "gguf").GGUFReader):  # type: ignore[misc]
         def _get(self, offset: int, dtype: Any, count: int = 1, *more: Any, **named: Any) -> Any:
             """Past the end, the library's reader finds empty values, and as many as a damaged count asks for."""
             if offset + int(count) * np.dtype(dtype).itemsize > len(self.data):

@@ -20,22 +20,22 @@ from interp.text.selectors import Tokens
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Eraser:
-    """The map x - (x - origin) read^T write at each layer. Call it on activations or on a direction."""
+    """The map x - (x - center) read^T write at each layer. Call it on activations or on a direction."""
 
     read: Float[Tensor, "layer rank d"]
     write: Float[Tensor, "layer rank d"]
-    origin: Float[Tensor, "layer d"]
+    center: Float[Tensor, "layer d"]
     layers: tuple[int, ...]
     space: Space
 
     @property
     def width(self) -> int:
-        return self.origin.shape[1]
+        return self.center.shape[1]
 
     def at(self, layers: Layers) -> "Eraser":
         chosen = choose_layers(layers, self.layers)
         index = [self.layers.index(layer) for layer in chosen]
-        return Eraser(self.read[index], self.write[index], self.origin[index], chosen, self.space)
+        return Eraser(self.read[index], self.write[index], self.center[index], chosen, self.space)
 
     def __call__(self, x: Any) -> Any:
         """What is left of `x`, at the eraser's layers."""
@@ -47,7 +47,7 @@ class Eraser:
 
     def ablate(self, strength: Any = 1.0, *, tokens: Tokens = "all") -> Intervention:
         """The intervention that erases inside a model, or moves the fraction `strength` of the way."""
-        tensors = dict(zip(self.layers, zip(self.read, self.write, self.origin, strict=True), strict=True))
+        tensors = dict(zip(self.layers, zip(self.read, self.write, self.center, strict=True), strict=True))
         return Intervention(operations.erase, tensors, self.space, strength, tokens)
 
     def __repr__(self) -> str:
@@ -58,7 +58,7 @@ class Eraser:
         require_same_space(self, x)
         x = x.at(self.layers) if isinstance(x, Direction) else x.layer(self.layers)
         values = x.vectors[None] if isinstance(x, Direction) else x.flat
-        offsets = values if isinstance(x, Direction) else values - self.origin  # a direction is a difference of points
+        offsets = values if isinstance(x, Direction) else values - self.center  # a direction is a difference of points
         amounts = einsum(offsets, self.read, "n layer d, layer rank d -> n layer rank")
         part = einsum(amounts, self.write, "n layer rank, layer rank d -> n layer d")
         result = values - part if keep_rest else part
@@ -91,5 +91,5 @@ def leace(acts: Activations | Any, labels: Any, *, continuous: bool = False) -> 
         # The defaults would leave a weak concept alone, and trade the low rank for a bound on the variance.
         eraser = LeaceEraser.fit(x, z, constrain_cov_trace=False, svd_tol=1e-9)
         fitted.append((eraser.proj_right, eraser.proj_left.T, eraser.bias))
-    read, write, origin = (torch.stack(each).float() for each in zip(*fitted, strict=True))
-    return Eraser(read, write, origin, acts.layers, acts.space)
+    read, write, center = (torch.stack(each).float() for each in zip(*fitted, strict=True))
+    return Eraser(read, write, center, acts.layers, acts.space)

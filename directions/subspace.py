@@ -37,11 +37,11 @@ class Subspace:
         chosen = choose_layers(layers, self.layers)
         return Subspace(self.basis[[self.layers.index(layer) for layer in chosen]], chosen, self.space)
 
-    def project(self, x: Direction | Activations) -> Any:
+    def inside(self, x: Direction | Activations) -> Any:
         """The part of a direction, or of activations, that lies in the subspace."""
         return self._eraser.removed(x)
 
-    def reject(self, x: Direction | Activations) -> Any:
+    def outside(self, x: Direction | Activations) -> Any:
         """The part of a direction, or of activations, that is orthogonal to the subspace."""
         return self._eraser(x)
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from interp.activations import Activations
-from interp.errors import Damaged, InterpError, InterpWarning, Unfinished, is_out_of_memory, require
+from interp.errors import Damaged, InterpError, InterpWarning, Unfinished, is_out_of_memory, require_extra
 from interp.point import Point
 from interp.progress import progress_bar
 from interp.space import SITES, Space
@@ -55,7 +55,7 @@ __all__ = [
     "position",
     "progress_bar",
     "read_table",
-    "require",
+    "require_extra",
     "role",
     "span",
     "wrap",

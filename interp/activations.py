@@ -192,7 +192,7 @@ class Activations:
         """One layer, or several, by the model's own numbers."""
         return replace(self, layers=choose_layers(layers, self.layers))
 
-    def first(self, fraction: float) -> "Activations":
+    def first_fraction(self, fraction: float) -> "Activations":
         """The first `fraction` of each ragged row's tokens, rounded up. Nothing is copied."""
         if not self.ragged or not 0 < fraction <= 1:
             raise InterpError(f"This takes ragged activations and a fraction above 0 and up to 1, but got {fraction}.")

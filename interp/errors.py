@@ -75,7 +75,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def require(module: str, extra: str) -> Any:
+def require_extra(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)

@@ -14,7 +14,7 @@ from transformers.utils.hub import cached_file, extract_commit_hash
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from interp.backends.choice import backend_for
-from interp.errors import InterpError, first_line, is_out_of_memory, listing, require
+from interp.errors import InterpError, first_line, is_out_of_memory, listing, require_extra
 from interp.model import Model
 from interp.storage.tensorfile import PathLike
 
@@ -58,7 +58,7 @@ def load(
     if backend not in _BACKENDS:
         raise InterpError(f"Unknown back end {backend!r}. Use one of {listing(_BACKENDS)}.")
     if backend != "huggingface":
-        require(backend.replace("-", "_"), backend)  # before minutes go into loading
+        require_extra(backend.replace("-", "_"), backend)  # before minutes go into loading
     if isinstance(device_map, str) and device_map not in ("auto", "balanced", "balanced_low_0", "sequential"):
         device, device_map = device_map, None
     name = os.fspath(name)
@@ -67,7 +67,7 @@ def load(
             raise InterpError("A remote model cannot take a local adapter.")
         with _loading(name):
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-            shell = require("nnsight", backend).TransformersModel(
+            shell = require_extra("nnsight", backend).TransformersModel(
                 name, task="text-generation", tokenizer=tokenizer, revision=revision
             )
         return wrap(shell, remote=remote, batch_tokens=batch_tokens)
@@ -124,7 +124,7 @@ def wrap(
 
 
 def _adapted(hf: Any, adapter: str, revision: str | None) -> Any:
-    peft = require("peft", "train")
+    peft = require_extra("peft", "train")
     with _loading(adapter):
         if cached_file(adapter, "adapter_model.safetensors", revision=revision) is None:
             raise InterpError(f"The adapter {adapter} has no adapter_model.safetensors, and pickles are not loaded.")
@@ -134,12 +134,12 @@ def _adapted(hf: Any, adapter: str, revision: str | None) -> Any:
 def _handed_to(backend: str, hf: Any, tokenizer: Any, name: str) -> Any:
     """The loaded model inside the back end's own wrapper."""
     if backend == "nnsight":
-        return require("nnsight", backend).TransformersModel(hf, task="text-generation", tokenizer=tokenizer)
+        return require_extra("nnsight", backend).TransformersModel(hf, task="text-generation", tokenizer=tokenizer)
     if backend == "huggingface":
         return hf
     hf = hf.merge_and_unload() if hasattr(hf, "merge_and_unload") else hf  # a bridge expects the stock modules
     hf.set_attn_implementation("eager")  # as a bridge that loads its own model has it
-    boot = require("transformer_lens.model_bridge", backend).TransformerBridge.boot_transformers
+    boot = require_extra("transformer_lens.model_bridge", backend).TransformerBridge.boot_transformers
     return boot(name, hf_model=hf, tokenizer=copy.deepcopy(tokenizer), device=hf.device, dtype=hf.dtype)
 
 

@@ -96,7 +96,7 @@ class Model:
         """A hash of the weights in their dtype, the config and the active adapters. It reads every weight."""
         return weights_fingerprint(self.hf, portable=True) if self._backend.has_weights else f"remote {self.name}"
 
-    def path(self, length: int = 0) -> tuple[str, str]:
+    def engine_path(self, length: int = 0) -> tuple[str, str]:
         """`"prefix tree"` or `"padded batches"`, for rows of up to `length` tokens, and the reason."""
         with self._backend.session():
             verdict = self._engine.tree_verdict(length)

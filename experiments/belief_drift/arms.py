@@ -20,7 +20,7 @@ NAME = "belief-drift train"
 @collector
 def collect_arms(config: TrainConfig, folder: RunFolder, model: interp.Model | None, placement: Placement) -> None:
     """Write an adapter for each arm into `out/adapters`, and the held-out games' records."""
-    interp.require("peft", "train")
+    interp.require_extra("peft", "train")
     if folder.shard:
         raise InterpError("Training cannot be cut into shards. Several workers can share its games.")
     world, cast = load_world(config), Cast(config, folder, model, placement)

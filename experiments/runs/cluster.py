@@ -44,7 +44,7 @@ def share_of(nodes: Sequence[Mapping[str, float]], workers: int | None, *, on_cp
 @contextmanager
 def connected(address: str | None = None) -> Iterator[Any]:
     """Ray, joined to the cluster at `address` or started on this machine. A running one is used as it is."""
-    ray = interp.require("ray", "ray")
+    ray = interp.require_extra("ray", "ray")
     if ray.is_initialized():
         yield ray
         return

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from interp.backends import operations
 from interp.backends.base import Output, Pass, never_ran
 from interp.backends.huggingface import HuggingFace
-from interp.errors import InterpError, require
+from interp.errors import InterpError, require_extra
 from interp.point import Point
 
 
@@ -36,7 +36,7 @@ class NNsight(HuggingFace):
         return self._envoy(self.module_path(point))
 
     def run(self, request: Pass) -> Output:
-        nnsight = require("nnsight", "nnsight")
+        nnsight = require_extra("nnsight", "nnsight")
         nnsight.register(operations)
         nnsight.register(sys.modules[__name__])
         self.prepare([*request.edits, *request.reads])

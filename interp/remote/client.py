@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from interp.errors import InterpError, InterpWarning, at_row, require
+from interp.errors import InterpError, InterpWarning, at_row, require_extra
 from interp.progress import progress_bar
 
 Prompt = str | Sequence[Mapping[str, Any]]
@@ -37,7 +37,7 @@ class Client:
     """Learns which optional parameters the endpoint refuses, and does without them from then on."""
 
     def __init__(self, name: str, url: str, key_variable: str, concurrency: int, timeout: float, retries: int) -> None:
-        self._openai = require("openai", "endpoint")
+        self._openai = require_extra("openai", "endpoint")
         self._name, self._url, self._key_variable, self._concurrency = name, url, key_variable, concurrency
         self._key = os.environ.get(key_variable, "").strip()
         self._client = self._openai.OpenAI(

@@ -55,9 +55,9 @@ def check(model: Any, engine: Engine) -> Checks:
     rows = model.encode(_TEXTS) if model.tokenizer else trial_ids(backend, 4, 10).tolist()
     window = backend.anatomy.shortest_window
     with backend.session():
-        paths = {"Capture and scoring": "the {}: {}".format(*model.path())}
-        if window and model.path(window + 1) != model.path():
-            paths[f"Past its window of {window} tokens, it"] = "the {}: {}".format(*model.path(window + 1))
+        paths = {"Capture and scoring": "the {}: {}".format(*model.engine_path())}
+        if window and model.engine_path(window + 1) != model.engine_path():
+            paths[f"Past its window of {window} tokens, it"] = "the {}: {}".format(*model.engine_path(window + 1))
         paths["Generation"] = choose_route(engine, 1, max(map(len, rows)) + _NEW_TOKENS).name
         tests: dict[str, Callable[[Any, Sequence[list[int]], float], tuple[bool | None, str]]] = {
             "fast path": _fast_path,

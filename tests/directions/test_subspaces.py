@@ -17,8 +17,8 @@ def test_a_span_projects_as_least_squares_does():
     a, b, c = np.random.default_rng(0).normal(size=(3, 6))
     plane = directions.span(Direction(a), Direction(b))
     expected = np.linalg.lstsq(np.column_stack([a, b]), c)[0] @ [a, b]
-    assert np.allclose(plane.project(Direction(c)), expected, atol=1e-5)
-    assert np.allclose(plane.reject(interp.Activations.from_arrays(c[None])), c - expected, atol=1e-5)
+    assert np.allclose(plane.inside(Direction(c)), expected, atol=1e-5)
+    assert np.allclose(plane.outside(interp.Activations.from_arrays(c[None])), c - expected, atol=1e-5)
     with pytest.raises(interp.InterpError, match="adds nothing"):
         directions.span(Direction(a), Direction(b), Direction(a - 2 * b))
 
@@ -53,7 +53,7 @@ def test_erasing_inside_the_model_equals_erasing_its_activations():
     acts = model.capture(rows, layers=1)
     plane = directions.span(zoo.direction(model, [1]), zoo.direction(model, [1], seed=1))
     eraser = directions.leace(acts, np.arange(len(rows)) % 2)
-    for intervention, expected in [(plane.ablate(), plane.reject(acts)), (eraser.ablate(), eraser(acts))]:
+    for intervention, expected in [(plane.ablate(), plane.outside(acts)), (eraser.ablate(), eraser(acts))]:
         with model.intervene(intervention):
             assert torch.allclose(model.capture(rows, layers=1).values, expected.values, atol=1e-4)
         assert not torch.allclose(acts.values, expected.values, atol=0.1)

@@ -135,7 +135,7 @@ for model in (here, there):
         results.append((values, model.generate({TEXTS[:1]}, max_new_tokens=2).texts))
 assert all(torch.allclose(a, b, atol=1e-2, rtol=1e-4) for a, b in zip(results[0][0], results[1][0]))
 assert results[0][1] == results[1][1]
-print(len(shipped), there.path()[0])
+print(len(shipped), there.engine_path()[0])
 """
     )
     result = subprocess.run([sys.executable, "dry_run.py"], cwd=tmp_path, capture_output=True, text=True)

@@ -29,7 +29,7 @@ def test_every_row_equals_a_plain_pass_in_any_order_and_batch(name, batch_tokens
 
 @pytest.mark.parametrize("name", zoo.ALL)
 def test_a_model_takes_the_tree_only_where_it_is_exact(name):
-    assert zoo.model(name).path(14)[0] == ("padded batches" if name in zoo.PADDED_ONLY else "prefix tree")
+    assert zoo.model(name).engine_path(14)[0] == ("padded batches" if name in zoo.PADDED_ONLY else "prefix tree")
 
 
 @pytest.mark.parametrize("name", ["mamba", "gpt-neo"])
@@ -46,7 +46,7 @@ def test_without_the_trial_those_models_would_be_wrong(name, monkeypatch):
 
 def test_a_window_that_the_config_declares_but_the_model_ignores_is_noticed():
     model = interp.wrap(zoo.build("llama", sliding_window=16))
-    assert (model.path(16)[0], model.path(17)[0]) == ("prefix tree", "padded batches")
+    assert (model.engine_path(16)[0], model.engine_path(17)[0]) == ("prefix tree", "padded batches")
     assert zoo.error(model.capture(ROWS).values[8], zoo.reference(model.hf, ROWS[8])[0][-1]) < 1e-4
 
 
@@ -119,7 +119,7 @@ def test_any_module_path_is_a_site():
 
 def test_the_pass_stops_after_the_deepest_layer_asked_for():
     model = interp.wrap(zoo.build("llama"))
-    model.path()
+    model.engine_path()
     calls = []
     for module in (zoo.blocks(model.hf)[2], model.hf.lm_head):
         module.register_forward_pre_hook(lambda module, _: calls.append(module))
@@ -195,7 +195,7 @@ def test_the_real_model_equals_plain_passes(smol):
     ]
     inputs = texts + [[{"role": "user", "content": text}] for text in texts]
     acts = smol.capture(inputs, pool=None)
-    assert smol.path()[0] == "prefix tree"
+    assert smol.engine_path()[0] == "prefix tree"
     for index, ids in enumerate(smol.encode(inputs)):
         assert zoo.error(acts.row(index), zoo.reference(smol.hf, ids)[0]) < 1e-4
     assert not any("forward" in module.__dict__ for module in smol.hf.modules())
@@ -214,7 +214,7 @@ def test_attention_scaled_by_slot_leaves_the_tree_before_it_matters():
     rng = np.random.default_rng(0)
     stem = rng.integers(2, 400, 340).tolist()
     rows = [stem + rng.integers(2, 400, 20).tolist() for _ in range(12)]
-    assert (model.path(20)[0], model.path(360)[0]) == ("prefix tree", "padded batches")
+    assert (model.engine_path(20)[0], model.engine_path(360)[0]) == ("prefix tree", "padded batches")
     assert (
         zoo.error(model.capture(rows).values, torch.stack([zoo.reference(model.hf, row)[0][-1] for row in rows])) < 1e-4
     )

@@ -19,7 +19,7 @@ def test_a_sound_model_passes_and_is_told_its_path(name):
 
 def test_half_precision_keeps_the_fast_path():
     model = interp.wrap(zoo.build("llama").to(torch.bfloat16))
-    assert (model.check().passed, model.path()[0]) == (True, "prefix tree")
+    assert (model.check().passed, model.engine_path()[0]) == (True, "prefix tree")
 
 
 def test_the_command_fails_when_the_fast_path_is_wrong(tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ def test_a_model_spread_over_devices_and_disk_is_exact(tiny_folder, tmp_path):
     places = {"model.embed_tokens": "disk", "model.norm": "cpu", "model.rotary_emb": "cpu", "lm_head": "cpu"}
     places |= {f"model.layers.{n}": "disk" if n % 2 else "cpu" for n in range(zoo.DEPTH)}
     model = interp.load(tiny_folder, device_map=places, offload_folder=tmp_path / "offload")
-    assert model.path()[0] == "prefix tree"
+    assert model.engine_path()[0] == "prefix tree"
     assert model.space.difference(zoo.model("llama").space) is None
     assert (
         zoo.error(model.capture(ROWS, store=tmp_path / "store").values, zoo.model("llama").capture(ROWS).values) < 1e-4

@@ -26,7 +26,7 @@ def test_scores_equal_brute_force(name):
 
 def test_the_prompt_is_computed_once_and_the_head_only_where_needed():
     model, widths = interp.wrap(zoo.build("llama")), []
-    model.path()
+    model.engine_path()
     model.hf.lm_head.register_forward_hook(lambda _, __, logits: widths.append(logits.shape[1]))
     model.score([ROWS[2]], OPTIONS)
     assert (model.usage.tokens_computed, widths) == (len(ROWS[2]) + 4, [5])

@@ -137,7 +137,7 @@ def test_on_real_statements_it_agrees_with_a_plain_pipeline(smol, public_data):
 
 def test_it_chooses_among_spans_and_poolings():
     acts, labels = ragged("correlation", rows=200, width=8)
-    spans = {"start": acts.first(0.02), "all": acts}
+    spans = {"start": acts.first_fraction(0.02), "all": acts}
     poolings = {"last": probes.LinearProbe(), "covariance": probes.CovarianceProbe(8, max_epochs=30)}
     r = probes.sweep(spans, labels, poolings=poolings, folds=3, **QUICK)
     assert list(r.table.columns) == ["span", "pooling", "layer", "auroc", "low", "high"]

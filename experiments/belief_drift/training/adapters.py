@@ -23,7 +23,7 @@ _VERSION = "1"
 @contextmanager
 def adapted(model: interp.Model, config: TrainConfig) -> Iterator[tuple[interp.Model, Any]]:
     """The model with a fresh adapter, alike for every arm, and PEFT's handle on it. Afterwards it is as it was."""
-    peft = interp.require("peft", "train")
+    peft = interp.require_extra("peft", "train")
     if hasattr(model.hf, "peft_config"):
         raise InterpError("The model already has an adapter. Train from its base model, or merge the adapter first.")
     frozen = {parameter: parameter.requires_grad for parameter in model.hf.parameters()}
