@@ -15,6 +15,10 @@ from torch import Tensor, nn
 
 _FEWEST_WEIGHTS = 2**16  # below this, calling oneDNN costs more than it saves
 
+# A kernel repacks its second operand on every call, so for the few rows of a decoding step the weight goes first.
+# That was measured to pay with AVX2, where the rows fill whole vectors of eight.
+_WEIGHT_FIRST_ROWS = {*range(2, 8), *range(8, 65, 8)} if torch.backends.cpu.get_cpu_capability() == "AVX2" else set()
+
 
 @contextmanager
 def fast_linears(model: nn.Module) -> Iterator[None]:
@@ -30,7 +34,10 @@ def fast_linears(model: nn.Module) -> Iterator[None]:
 
 
 def _linear(weight: Tensor, bias: Tensor | None, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    if x.numel() // x.shape[-1] not in _WEIGHT_FIRST_ROWS:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    product = (weight @ x.reshape(-1, x.shape[-1]).T).T.contiguous()
+    return (product if bias is None else product + bias).view(*x.shape[:-1], -1)
 
 
 def _available() -> bool:
