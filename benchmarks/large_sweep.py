@@ -1,4 +1,4 @@
-"""A sweep of 100,000 rows on disk holds only the layer in work: six times the layers take no more memory."""
+"""A sweep of 100,000 rows on disk holds only the layer in work, and each layer's scores."""
 
 import sys
 import tempfile

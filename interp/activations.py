@@ -247,10 +247,8 @@ class Activations:
     def __repr__(self) -> str:
         tokens = f", {self.counts.sum():,} tokens" if self.ragged else ""
         model = f" of {self.space.model}" if self.space.model else ""
-        return (
-            f"Activations({len(self):,} rows{tokens}, layers {describe_layers(self.layers)}, "
-            f"width {self.width}, {self.space.site}{model})"
-        )
+        layers = f"layer{'s' * (len(self.layers) > 1)} {describe_layers(self.layers)}"
+        return f"Activations({len(self):,} rows{tokens}, {layers}, width {self.width}, {self.space.site}{model})"
 
 
 def as_activations(x: Any) -> Activations:

@@ -1,6 +1,7 @@
 """The progress bar, which appears only once work has proved long."""
 
 import sys
+from typing import Any
 
 from tqdm.auto import tqdm
 
@@ -9,6 +10,5 @@ def progress_bar(total: int, description: str, unit: str, *, enabled: bool = Tru
     """A bar on standard error that clears itself. In a log, where every redraw stays, it is drawn rarely."""
     live = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     delay, interval = (2, 0.2) if live else (30, 30)
-    return tqdm(
-        total=total, desc=description, unit=unit, delay=delay, mininterval=interval, leave=False, disable=not enabled
-    )
+    off: dict[str, Any] = {} if enabled else {"disable": True}  # unless it is given, tqdm heeds TQDM_DISABLE
+    return tqdm(total=total, desc=description, unit=unit, delay=delay, mininterval=interval, leave=False, **off)

@@ -6,11 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import directions
 import interp
 import probes
 from experiments import forecasting, layer_sweep
+from experiments.belief_drift.training import adapters
+from experiments.runs import RunFolder
+from tests import zoo
+from tests.experiments.commands import command, summary_of
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 
@@ -55,3 +60,43 @@ def test_a_run_folder(tmp_path):
         stored["best_layer"],
         stored["auroc"]["value"],
     )
+
+
+def figures_of(summary, path="", depth=4):
+    """A summary's counts and point estimates. Wording and intervals may improve."""
+    if isinstance(summary, list):
+        summary = dict(enumerate(summary))
+    if not isinstance(summary, dict):
+        return {path: summary} if isinstance(summary, int | float) else {}
+    parts = [(key, part) for key, part in summary.items() if depth and key not in ("low", "high", "references")]
+    return {name: n for key, part in parts for name, n in figures_of(part, f"{path}/{key}", depth - 1).items()}
+
+
+@pytest.mark.parametrize("name", ["self-judgment", "belief-drift", "train", "forecast", "persona"])
+def test_an_experiments_run_folder(name, tmp_path):
+    folder = shutil.copytree(V1 / "runs" / name, tmp_path / name)
+    assert command("report", folder).exit_code == 0
+    found, expected = figures_of(summary_of(folder)), json.loads((folder / "expected.json").read_text())
+    assert len(expected) > 5
+    assert {key: found.get(key) for key in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_finished_batches(tmp_path):
+    folder = RunFolder(shutil.copytree(V1 / "runs" / "persona", tmp_path / "run"))
+    assert folder.stage("conversations").map(pytest.fail, range(6), 2) == folder.read_lines("records")
+
+
+def test_a_store_is_sound_and_its_rows_are_found(tmp_path, monkeypatch):
+    store, model = shutil.copytree(V1 / "store", tmp_path / "store"), interp.wrap(zoo.build("llama", 1))
+    assert (interp.Store(store).verify(), interp.Store(store).contents()["rows"].tolist()) == ([], [2])
+    monkeypatch.setattr("interp.tasks.capture.weights_fingerprint", lambda hf: "fixed")
+    acts = model.capture([[1, 2, 3], [1, 2, 4, 5]], layers=[1], pool="mean", store=store)
+    assert model.usage.passes == 0
+    assert np.allclose(acts.values[:, 0, :2], [[0.0549, 3.7291], [-0.0723, 2.5166]], atol=1e-4)
+
+
+def test_a_training_checkpoint():
+    optimizer = torch.optim.AdamW([weight := torch.nn.Parameter(torch.zeros(2))])
+    history = adapters._restore(V1 / "checkpoint.safetensors", [weight], optimizer)
+    assert (weight.tolist(), [row["step"] for row in history]) == ([1, 2], [1])
+    assert optimizer.state[weight]["exp_avg"].tolist() == pytest.approx([1, 2])

@@ -52,5 +52,5 @@ class Result:
         return self.report._repr_html_()
 
     def __repr__(self) -> str:
-        doubts = [f"  {c.status}: {c.name}. {c.detail}" for c in self.report.checks if c.status != "pass"]
+        doubts = [f"  {c.status} [{c.name}?] {c.detail}" for c in self.report.checks if c.status != "pass"]
         return "\n".join([self.report.finding, *doubts, f"Report: {self.folder / 'report.html'}"])

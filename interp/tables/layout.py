@@ -38,6 +38,7 @@ def header_and_rows(
         raise InterpError(
             f"{name}, {unit} {rows[-1][0]}: this looks like a total. Remove it, or if it is data move it up."
         )
+    header = header[: max(_reach(header), *(_reach(cells) for _, cells in rows), 0)]  # a delimiter may end every line
     return header, [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows]
 
 

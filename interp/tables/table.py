@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -151,8 +152,8 @@ class Table:
         return list(map(int, values))
 
     def groups(self, name: str) -> list[str]:
-        """Each row's group, as text."""
-        return [str(cell).strip() for cell in self._filled(self.find(name), missing={""})]
+        """Each row's group, as text. An accent is the same however it is encoded."""
+        return [unicodedata.normalize("NFC", str(cell).strip()) for cell in self._filled(self.find(name), missing={""})]
 
     @contextmanager
     def locating(self) -> Iterator[None]:

@@ -25,6 +25,8 @@ def plot_estimates(
         places = np.array(list(found)) + (index - (len(kinds) - 1) / 2) * 0.7 / len(kinds)
         ax.hlines(places, [e.low for e in found.values()], [e.high for e in found.values()], color=colour(index))
         ax.plot([e.value for e in found.values()], places, "o", markersize=5, color=colour(index), label=literal(kind))
+    for place in range(1, len(rows)) if len(kinds) > 1 else ():
+        ax.axhline(place - 0.5, color="#EEEEEE", linewidth=1, zorder=0)
     if reference is not None:
         ax.axvline(reference, color="#CCCCCC", linewidth=1, zorder=0)
     ax.set_yticks(range(len(rows)), [literal(name, 44) for name in rows])

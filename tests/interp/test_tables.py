@@ -85,6 +85,11 @@ def test_no_classes_are_merged_and_no_record_is_unwrapped(tmp_path):
     assert read(tmp_path, '{"text": "a", "evidence": [{"text": "b"}]}', "a.jsonl").texts() == ["a"]
 
 
+def test_a_closing_delimiter_adds_no_column_and_an_accents_encoding_no_group(tmp_path):
+    table = read(tmp_path, "text,group,\na,caf\u00e9,\nb,cafe\u0301,\n")
+    assert (table.columns, len(set(table.groups("group")))) == (["text", "group"], 1)
+
+
 def test_a_workbooks_escapes_are_undone_and_its_errors_are_no_values(tmp_path):
     table = read(tmp_path, workbook(Data=[["text", "label"], ["a_x000D_b", "#DIV/0!"], ["c", 1]]), "a.xlsx")
     assert table.texts() == ["a\rb", "c"]

@@ -72,12 +72,16 @@ def _entities(table: interp.Table) -> World:
     if not columns:
         raise InterpError(f"{table.name} has no attributes. Add a yes/no column for each, headed by its question.")
     facts = {
-        column if column.strip().endswith("?") else f"Is this true of it: {column.replace('_', ' ')}?": frozenset(
+        _question(column.strip()): frozenset(
             each for each, holds in zip(names, table.flags(column), strict=True) if holds
         )
         for column in columns
     }
     return World(dict(zip(names, kinds, strict=True)), facts)
+
+
+def _question(heading: str) -> str:
+    return heading if heading.endswith("?") else f"Is this true of it: {heading.replace('_', ' ')}?"
 
 
 def _plain(question: str) -> str:

@@ -90,6 +90,8 @@ def _restore(file: Path, parameters: Sequence[torch.Tensor], optimizer: Any) -> 
     state: dict[int, dict[str, torch.Tensor]] = {}
     try:
         with safetensors.safe_open(file, "pt") as saved, torch.no_grad():
+            if (version := saved.metadata()["version"]) != _VERSION:
+                raise ValueError(f"its format version is {version}, and this release reads {_VERSION}")
             for name in saved.keys():  # noqa: SIM118 (it is not a mapping)
                 number, key = name.split(".")
                 state.setdefault(int(number), {})[key] = saved.get_tensor(name)
