@@ -77,9 +77,9 @@ def load_gguf(path: PathLike, model: Any = None) -> Direction:
 
 def _open(path: PathLike) -> Any:
     class Reader(require_extra("gguf", "gguf").GGUFReader):  # type: ignore[misc]
-        def _get(self, offset: int, dtype: Any, count: int = 1, *more: Any, **named: Any) -> Any:
+        def _get(self, offset: Any, dtype: Any, count: Any = 1, *more: Any, **named: Any) -> Any:
             """Past the end, the library's reader finds empty values, and as many as a damaged count asks for."""
-            if offset + int(count) * np.dtype(dtype).itemsize > len(self.data):
+            if int(offset) + int(count) * np.dtype(dtype).itemsize > len(self.data):
                 raise ValueError("it ends too soon")
             return super()._get(offset, dtype, count, *more, **named)
 

@@ -72,6 +72,9 @@ class SharedWork:
             return True
         return False
 
+    def __repr__(self) -> str:
+        return f"SharedWork({self._locks.parent}, {f'shard {self.shard}' if self.shard else 'no shards'})"
+
     @contextmanager
     def _holding(self, name: str, *, wait: bool) -> Iterator[None]:
         # A soft lock would outlive a job that was killed on another machine, and block every resume.

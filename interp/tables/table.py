@@ -9,9 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
-
-from interp.display import SHOWN_ROWS, as_html
+from interp.display import as_html
 from interp.errors import InterpError, listing
 from interp.tables.limits import excess
 from interp.tables.literals import as_list
@@ -49,8 +47,10 @@ class Table:
                 raise self._error(row, f"a cell {problem}.")
 
     @property
-    def frame(self) -> pd.DataFrame:
-        """The cells as they are in the file."""
+    def frame(self) -> Any:
+        """A pandas frame of the cells as they are in the file."""
+        import pandas as pd  # slow to import, and `directions` needs this module without it
+
         return pd.DataFrame(self.rows, columns=self.columns)
 
     def find(self, name: str | None, usual: Sequence[str] = (), *, purpose: str = "") -> str:
@@ -172,7 +172,7 @@ class Table:
         return f"Table({self.name}, {len(self):,} rows, columns {listing(self.columns)})"
 
     def _repr_html_(self) -> str:
-        return as_html(self, pd.DataFrame(self.rows[:SHOWN_ROWS], columns=self.columns))
+        return as_html(self, self.frame)
 
     def _filled(self, name: str, missing: set[str]) -> list[Any]:
         cells = self.column(name)

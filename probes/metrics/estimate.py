@@ -75,6 +75,9 @@ class Bootstrap:
             raise InterpError(f"An interval needs at least 20 resamples, but {resamples} were asked for.")
         self._resamples, self._seed = resamples, seed
 
+    def __repr__(self) -> str:
+        return f"Bootstrap({self._resamples:,} resamples of {len(self.codes):,} rows in {self.groups:,} groups)"
+
     @property
     def tail(self) -> float:
         """The share of resamples to leave out on each side: 2.5%, less for few groups, as Student's t would have it."""

@@ -42,7 +42,7 @@ def test_a_damaged_control_vector_never_loads_as_other_numbers(tmp_path):
             assert directions.load_gguf(path).vectors.tolist() == [[1, 2, 3]]
         except interp.InterpError:
             refused += 1
-    assert refused > len(content) / 2
+    assert len(content) / 2 < refused < len(content)
 
 
 def test_what_llama_cpp_cannot_apply_is_refused(tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def finding(summary: Summary) -> str:
     else:
         parts = [
             f"On {stated['n']:,} forecasts, stated confidence has an ECE of {stated['ece']:.3f}, where noise "
-            f"alone gives {stated['ece_floor']:.3f}, and an AUROC of {shown(stated['auroc'])}."
+            f"alone gives {stated['ece_floor']:.3f}, and {_ranking(stated)}."
         ]
     if (found := summary["calibration"]) and (probe := found["predictors"]["probe"])["ece"]:
         rival = "stated, Platt" if "stated, Platt" in found["probe_minus"] else "base rate"
@@ -41,7 +41,7 @@ def finding(summary: Summary) -> str:
         if gap and gap.excludes(0):
             word = "better than" if gap.value < 0 else "worse than"
         parts.append(
-            f"On test questions the probe has an ECE of {probe['ece']:.3f} and an AUROC of {shown(probe['auroc'])}; by "
+            f"On test questions the probe has an ECE of {probe['ece']:.3f} and {_ranking(probe)}; by "
             f"Brier score it is {word} "
             f"{'the base rate' if rival == 'base rate' else 'stated confidence after Platt scaling'}."
         )
@@ -170,3 +170,7 @@ def _probe_checks(own: Summary, reasons: Mapping[str, str]) -> list[Check]:
         *found,
         Check.that(name, audit.verdict == "follows the label", f"The audit's verdict: {audit.verdict}. {audit.reason}"),
     ]
+
+
+def _ranking(scored: Mapping[str, Any]) -> str:
+    return "no AUROC that can be tested" if scored["auroc"] is None else f"an AUROC of {scored['auroc']:.2f}"
