@@ -11,6 +11,7 @@ from typing import Any, Literal
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from experiments.runs.config import split_endpoint
 from interp import write_atomically
@@ -105,7 +106,7 @@ class Report:
 
         The figure is also saved as `figures/NAME.png`.
         """
-        figure, png = Figure(figsize=size, layout="constrained"), io.BytesIO()
+        figure, png = Figure(figsize=size, layout=ConstrainedLayoutEngine(wspace=0.05, hspace=0.05)), io.BytesIO()
         draw(list(figure.subplots(*panels, squeeze=False).flat) if panels else figure.subplots())
         figure.savefig(png, format="png", dpi=150)
         self._sections.append(_Section(title, text, name, png=png.getvalue()))
