@@ -46,7 +46,8 @@ def collect_on_ray(
             _await_one(ray, running)
             ray.wait(running, num_returns=len(running), timeout=_GRACE_SECONDS)
         finally:
-            for each in running:
+            _, unfinished = ray.wait(running, num_returns=len(running), timeout=0)
+            for each in unfinished:  # to cancel a task that has just ended can crash Ray
                 ray.cancel(each, force=True)
             token.unlink(missing_ok=True)
 
