@@ -1,7 +1,8 @@
 """Faster float32 matrix products on the CPU.
 
-PyTorch sends `nn.Linear` to its BLAS, which on AMD processors reaches half of what the bundled oneDNN does. For the
-length of a call, plain linear layers use oneDNN instead. `torch.backends.mkldnn.enabled = False` turns this off.
+PyTorch sends `nn.Linear` to its BLAS, which on AMD processors with AVX-512 reaches half of what the bundled oneDNN
+does. For the length of a call, plain linear layers use the faster way for their shape, by a fixed rule so that results
+repeat. `torch.backends.mkldnn.enabled = False` turns this off.
 """
 
 import platform
@@ -14,15 +15,16 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 _FEWEST_WEIGHTS = 2**16  # below this, calling oneDNN costs more than it saves
+_AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 # A kernel repacks its second operand on every call, so for the few rows of a decoding step the weight goes first.
 # That was measured to pay with AVX2, where the rows fill whole vectors of eight.
-_WEIGHT_FIRST_ROWS = {*range(2, 8), *range(8, 65, 8)} if torch.backends.cpu.get_cpu_capability() == "AVX2" else set()
+_WEIGHT_FIRST_ROWS = {*range(2, 8), *range(8, 65, 8)}
 
 
 @contextmanager
 def fast_linears(model: nn.Module) -> Iterator[None]:
-    """Route the model's eligible linear layers through oneDNN. Their hooks run as usual."""
+    """Route the model's eligible linear layers through `_linear`. Their hooks run as usual."""
     layers = [m for m in model.modules() if type(m) is nn.Linear and _eligible(m)] if _available() else []
     try:
         for layer in layers:
@@ -34,10 +36,13 @@ def fast_linears(model: nn.Module) -> Iterator[None]:
 
 
 def _linear(weight: Tensor, bias: Tensor | None, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
-    if x.numel() // x.shape[-1] not in _WEIGHT_FIRST_ROWS:
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    product = (weight @ x.reshape(-1, x.shape[-1]).T).T.contiguous()
-    return (product if bias is None else product + bias).view(*x.shape[:-1], -1)
+    rows = x.numel() // x.shape[-1]
+    if _AVX2_ONLY and rows in _WEIGHT_FIRST_ROWS:
+        product = (weight @ x.reshape(rows, -1).T).T.contiguous()
+        return (product if bias is None else product + bias).view(*x.shape[:-1], -1)
+    if _AVX2_ONLY and 4 * rows >= max(512, min(weight.shape)):  # with many rows, the BLAS is then a little faster
+        return nn.functional.linear(x, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 def _available() -> bool:

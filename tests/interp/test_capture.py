@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import interp
+from interp.backends import kernels
 from interp.engine import engine
 from interp.engine.trial import Verdict
 from tests import zoo
@@ -228,3 +229,16 @@ def test_of_several_residual_streams_the_active_one_is_read():
         expected = model.hf(torch.tensor([ROWS[0]], device=zoo.DEVICE), output_hidden_states=True).hidden_states[2]
     assert zoo.error(model.capture(ROWS, layers=1, pool=None).row(0)[:, 0], expected[0, 0].cpu()) < 1e-4
     assert model.check().passed
+
+
+@pytest.mark.parametrize("avx2", [False, True])
+@pytest.mark.parametrize("rows", [1, 3, 16, 70, 130])
+def test_every_cpu_kernel_gives_the_plain_product(rows, avx2, monkeypatch):
+    monkeypatch.setattr(kernels, "_AVX2_ONLY", avx2)
+    layer, x = torch.nn.Linear(256, 300), torch.randn(1, rows, 256)
+    with torch.no_grad():
+        expected = layer(x)
+        with kernels.fast_linears(layer):
+            found = layer(x)
+    assert found.is_contiguous()
+    assert torch.allclose(found, expected, atol=1e-5)
