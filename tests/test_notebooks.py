@@ -70,4 +70,4 @@ def test_the_example_script_sweeps_every_model_on_every_data_set(model, tmp_path
     monkeypatch.setattr(sys, "argv", ["", "--models", model, "other", "--data", "a.csv", "b.xlsx", "--out", "out"])
     runpy.run_path(str(ROOT / "examples" / "sweep_models.py"))["main"]()
     assert pd.read_csv("out/best.csv")["data"].tolist() == ["a.csv", "b.xlsx"] * 2
-    assert (tmp_path / "out" / "layers.png").exists()
+    assert (tmp_path / "out" / "auroc.png").exists()

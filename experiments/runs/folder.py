@@ -56,10 +56,13 @@ class RunFolder:
                 self._require_same(header, unsettled)
             elif clash := [name for name in _OWN_FILES if (self.path / name).exists()]:
                 raise InterpError(f"{self.path} is not a run folder, but already has {clash[0]!r}. Choose another.")
-            self._write_header((self.header if resuming else header) | {"config": header["config"]})
+            before = self.header if resuming else header
+            self._write_header(before | {"config": header["config"]})
         try:
             yield
-        except InterpError:
+        except (InterpError, KeyboardInterrupt):
+            if resuming and self.header.get("collected"):  # nothing new was saved, so the old settings still hold
+                self.note(config=before["config"])
             begun = any((self.path / name).exists() for name in _OWN_FILES)
             if not resuming and not begun and self.shard is None:
                 self._own_header = None
@@ -87,6 +90,8 @@ class RunFolder:
         try:
             header = json.loads(file.read_bytes())
         except (ValueError, RecursionError) as error:
+            if FORMAT.encode() not in file.read_bytes():
+                raise InterpError(f"{file} is damaged, or is not a run's config. Choose another folder.") from None
             raise InterpError(
                 f"{file} is damaged ({error}). Delete all in the folder except store/, and run again."
             ) from None

@@ -45,7 +45,7 @@ def plot_layers(
             marker="o",
             markersize=3,
             color=colour(index),
-            label=", ".join(literal(n) for n in name if isinstance(n, str)),
+            label=", ".join(literal(n, 44) for n in name if isinstance(n, str)),
         )
         if len(part) > 1:
             ax.fill_between(part["layer"], part["low"], part["high"], color=colour(index), alpha=0.16, linewidth=0)

@@ -57,6 +57,14 @@ def test_leftover_batches_and_cut_records_are_refused(tmp_path):
         pass
 
 
+def test_a_refused_resume_leaves_a_finished_runs_settings(tmp_path):
+    with (folder := RunFolder(tmp_path)).collecting("copying", ModelConfig(), None):
+        folder.write_records([{"n": 0}])
+    with pytest.raises(InterpError), folder.collecting("copying", ModelConfig(revision="new"), None, ["revision"]):
+        raise InterpError("Other weights.")
+    assert folder.config("copying", ModelConfig) == ModelConfig()
+
+
 def test_a_writer_that_fails_at_the_start_takes_nothing_from_another(tmp_path):
     first, second = RunFolder(tmp_path), RunFolder(tmp_path)
     failing = first.collecting("copying", ModelConfig(), None)

@@ -63,9 +63,12 @@ def finding(summary: Summary) -> str:
 def checks(summary: Summary, frame: pd.DataFrame) -> list[Check]:
     found = [_judge(summary["judge"]), *_profiles(summary["profiles"])]
     if powers := {test["id"]: test["power"] for test in summary["tests"] if test["power"] is not None}:
-        detail = "How often simulated coherent people, paired as here, pass each test: "
-        detail += ", ".join(f"test {n} {share:.0%}" for n, share in powers.items())
-        detail += ". For test 4 it is how often a fault of half a point a level is caught." if 4 in powers else "."
+        passes = ", ".join(f"test {n} in {share:.0%}" for n, share in powers.items() if n != 4)
+        parts = [f"Simulated coherent people, paired as here, pass {passes} of runs."] if passes else []
+        parts += (
+            [f"Test 4 would catch a fault of half a point a level in {powers[4]:.0%} of runs."] if 4 in powers else []
+        )
+        detail = " ".join(parts)
         found.append(Check.that("The run is large enough", min(powers.values()) >= _ENOUGH_POWER, detail))
     if (fourth := summary["tests"][3])["verdict"] == "pass":
         shown_equal = "are shown" if fourth["equivalent"] else "are not shown"
@@ -108,9 +111,10 @@ def _profiles(own: Summary | None) -> list[Check]:
         "told to reject it, of a possible 4. With an indirect cue the difference is "
         f"{shown(own['cue_moves_p'], '+.1f')}."
     )
+    unpaired = f"{own['unprofiled']} of {own['agents']} gave none, and were not paired. " if own["unprofiled"] else ""
     used = (
         f"They give one of the offered replies {own['p_mass']:.0%} of the time on preference, and "
-        f"{own['o_mass']:.0%} on openness. {own['unprofiled']} of {own['agents']} gave none, and were not paired. "
+        f"{own['o_mass']:.0%} on openness. {unpaired}"
         f"{own['steady']:.0%} give the same reply when the options are reversed."
     )
     answered = min(own["p_mass"], own["o_mass"], own["steady"]) >= 0.5 and not own["unprofiled"]

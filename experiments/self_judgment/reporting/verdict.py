@@ -12,8 +12,8 @@ from experiments.self_judgment.measures.cells import FEWEST, MEANINGS, lacking, 
 _LEAST_MASS = 0.2
 _COMFORTABLE = 30
 _VERDICTS = {
-    "self-judgment": "Across domains, the model's own judgment transfers and correctness does not.",
-    "correctness": "Across domains, correctness transfers and the model's own judgment does not.",
+    "self-judgment": "Across domains, the model's own judgment transfers, and correctness does not detectably.",
+    "correctness": "Across domains, correctness transfers, and the model's own judgment does not detectably.",
     "both": "Across domains, both correctness and the model's own judgment transfer.",
     "neither": "Across domains, neither correctness nor the model's own judgment transfers detectably.",
 }
