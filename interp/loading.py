@@ -78,6 +78,7 @@ def load(
         "dtype": _choose_dtype(dtype, place),
         "device_map": device_map or place,
         "use_safetensors": True,
+        "use_kernels": False,  # later versions of transformers would fetch code from the Hub and run it
         **options,
     }
     with _loading(name):

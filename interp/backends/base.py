@@ -1,5 +1,6 @@
 """What every back end does: run one forward pass, editing and reading at given points."""
 
+import inspect
 import threading
 import uuid
 from abc import ABC, abstractmethod
@@ -19,6 +20,8 @@ from interp.errors import InterpError
 from interp.point import Point
 from interp.space import Space
 from interp.storage.fingerprint import adapter_state, glance, signature
+
+_CACHE_NAMES = ("past_key_values", "cache_params", "cache")
 
 Transform = Callable[[Tensor], Tensor]
 """A function of `[slot, d]`, where slots are a pass's tokens, lane after lane."""
@@ -52,6 +55,7 @@ class Backend(ABC):
     def __init__(self, hf: nn.Module) -> None:
         self.hf: Any = hf
         self.anatomy = Anatomy.of(hf)
+        self.accepts = set(inspect.signature(type(getattr(hf, "get_base_model", lambda: hf)()).forward).parameters)
         self._signature = signature(hf)
         self._identity = uuid.uuid4()  # a model loaded later may have the very same addresses
         self._lock = threading.RLock()
@@ -71,6 +75,11 @@ class Backend(ABC):
     def has_weights(self) -> bool:
         """`False` for the shell of a model that nnsight runs remotely."""
         return not self.remote or self._signature is not None
+
+    @property
+    def cache_name(self) -> str:
+        """What the model calls its cached state, in and out. Transformers has renamed it."""
+        return next((name for name in _CACHE_NAMES if name in self.accepts), _CACHE_NAMES[0])
 
     @property
     def frame(self) -> str:

@@ -89,7 +89,7 @@ class HuggingFace(Backend):
 
     def _forward(self, request: Pass) -> tuple[Tensor, Any]:
         result = self.hf(input_ids=request.ids, **{"use_cache": False, "return_dict": True, **request.options})
-        return result.logits, result.get("past_key_values", result.get("cache_params"))
+        return result.logits, result.get(self.cache_name)
 
     @cached_property
     def _sublayers(self) -> list[tuple[str, str] | None]:

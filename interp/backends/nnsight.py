@@ -47,6 +47,7 @@ class NNsight(HuggingFace):
         plan = [(self.envoy(p), p.site == "resid_pre", request.edits.get(p, ()), request.reads.get(p)) for p in points]
         head = self._envoy(self._head)
         model, slots, logits_at = self.model, request.ids.numel(), request.logits_at
+        cache_name = self.cache_name  # the traced block must not refer to this object, which is not sent
         stateful = bool(request.options.get("use_cache"))
         options = {"use_cache": False, **request.options, **({"remote": self.remote} if self.remote else {})}
         with model.trace(input_ids=request.ids, **options) as tracer:
@@ -65,9 +66,7 @@ class NNsight(HuggingFace):
             else:
                 head.input = head.input.flatten(0, 1)[logits_at.to(head.input.device)].unsqueeze(0)
                 result = model.output
-                kept.append(
-                    (result.logits[0], result.get("past_key_values", result.get("cache_params")) if stateful else None)
-                )
+                kept.append((result.logits[0], result.get(cache_name) if stateful else None))
         reads = dict(zip([point for point in points if point in request.reads], kept, strict=False))
         return Output(reads) if logits_at is None else Output(reads, *kept[-1])
 

@@ -63,7 +63,8 @@ class Step:
 
     def _path(self, lane: int, *, through: int, above: int) -> _Prefix:
         """The lane's nodes, up to node `through`, whose subtree holds node `above`."""
-        pack, prefix, cache = self.packs[lane], self.prefixes[lane], self.options["past_key_values"]
+        pack, prefix = self.packs[lane], self.prefixes[lane]
+        (cache,) = (option for option in self.options.values() if isinstance(option, Lanes))
         own = np.arange(pack.start, through + 1)
         nodes = np.concatenate([prefix.nodes, own])
         slots = np.concatenate([np.arange(prefix.cached, len(prefix)), cache.get_seq_length() + own - pack.start])
@@ -120,5 +121,5 @@ def _tree_options(step: Step, backend: Backend, *, with_cache: bool) -> dict[str
         "attention_mask": attention_mask(visible, positions, backend.anatomy, backend.dtype),
     }
     if with_cache or before:
-        options |= {"past_key_values": Lanes([p.states for p in step.prefixes], lengths, width), "use_cache": True}
+        options |= {backend.cache_name: Lanes([p.states for p in step.prefixes], lengths, width), "use_cache": True}
     return options

@@ -1,6 +1,5 @@
 """Three ways to feed a batch one token at a time. All give the same logits; they differ in what they need."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -107,7 +106,7 @@ class TreeDecoder(Decoder):
         options = {
             "position_ids": depth[:, -1:],
             "attention_mask": mask,
-            "past_key_values": self._cache,
+            backend.cache_name: self._cache,
             "use_cache": True,
         }
         output, reader = self._run_last_tokens(options, sites)
@@ -128,7 +127,7 @@ class StockDecoder(Decoder):
 
     def _prefill(self) -> Float[Tensor, "lane vocabulary"]:
         backend = self._engine.backend
-        self._accepts = inspect.signature(type(backend.hf).forward).parameters
+        self._attends = any("Attention" in type(module).__name__ for module in backend.hf.modules())
         width = max(map(len, self._prompts))
         places = [np.arange(len(prompt) - width, len(prompt)) for prompt in self._prompts]
         ids = np.stack([prompt.ids[at.clip(0)] for prompt, at in zip(self._prompts, places, strict=True)])
@@ -142,12 +141,8 @@ class StockDecoder(Decoder):
 
     def _advance(self, sites: Sites) -> tuple[Float[Tensor, "lane vocabulary"], Reader]:
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        options = self._options(1)
-        if "cache_params" in self._accepts:  # purely recurrent: the padding is already behind it
-            options = {"cache_params": self._cache, "use_cache": True}
-        else:
-            options["past_key_values"] = self._cache
-        output, reader = self._run_last_tokens(options, sites)
+        options = self._options(1) if self._attends else {"use_cache": True}  # if not, the padding is behind it
+        output, reader = self._run_last_tokens(options | {self._engine.backend.cache_name: self._cache}, sites)
         self._cache = output.cache
         return output.logits.float(), reader
 
@@ -156,7 +151,7 @@ class StockDecoder(Decoder):
         return {
             "attention_mask": self._mask,
             "use_cache": True,
-            **(positions if "position_ids" in self._accepts else {}),
+            **(positions if "position_ids" in self._engine.backend.accepts else {}),
         }
 
 

@@ -50,7 +50,9 @@ class EntailmentJudge:
 
     def __init__(self, name: str, device: Any = None) -> None:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self._model = transformers.AutoModelForSequenceClassification.from_pretrained(name, use_safetensors=True)
+        self._model = transformers.AutoModelForSequenceClassification.from_pretrained(
+            name, use_safetensors=True, use_kernels=False
+        )
         self._model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
         labels = {label.lower(): index for index, label in self._model.config.id2label.items()}
         self._sides = [labels["entailment"], labels["contradiction"]]
