@@ -11,7 +11,7 @@ import xxhash
 
 from directions.direction import Direction, require_same_space
 from interp import InterpError, Point, Space
-from interp.errors import MissingExtra, first_line, require_extra
+from interp.errors import first_line, require_extra
 from interp.storage.tensorfile import PathLike, replacing
 
 _ARCHITECTURE = "controlvector"
@@ -43,8 +43,9 @@ def save_gguf(direction: Direction, path: PathLike) -> None:
 
 def load_gguf(path: PathLike, model: Any = None) -> Direction:
     """Read a control vector. Other tools' files do not say which model they are for; `model` says so."""
+    gguf = require_extra("gguf", "gguf")
     try:
-        reader = _open(path)
+        reader = _open(gguf, path)
         architecture = reader.fields["general.architecture"].contents()
         if architecture != _ARCHITECTURE:
             raise ValueError(f"its architecture is {architecture!r}")
@@ -64,10 +65,8 @@ def load_gguf(path: PathLike, model: Any = None) -> Direction:
             sign=about.get("sign", "unknown"),
             origin=about.get("origin", f"control vector {Path(path).name}"),
         )
-        if about.get("checksum", _checksum(direction)) != _checksum(direction):
+        if "checksum" in about and about["checksum"] != _checksum(direction):
             raise ValueError("its vectors do not match their checksum")
-    except MissingExtra:
-        raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InterpError(f"Cannot read {path} as a control vector: {first_line(error)}.") from None
     if model is not None:
@@ -75,8 +74,8 @@ def load_gguf(path: PathLike, model: Any = None) -> Direction:
     return direction
 
 
-def _open(path: PathLike) -> Any:
-    class Reader(require_extra("gguf", "gguf").GGUFReader):  # type: ignore[misc]
+def _open(gguf: Any, path: PathLike) -> Any:
+    class Reader(gguf.GGUFReader):
         def _get(self, offset: Any, dtype: Any, count: Any = 1, *more: Any, **named: Any) -> Any:
             """Past the end, the library's reader finds empty values, and as many as a damaged count asks for."""
             if int(offset) + int(count) * np.dtype(dtype).itemsize > len(self.data):

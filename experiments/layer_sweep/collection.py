@@ -8,7 +8,7 @@ import interp
 import probes
 from experiments.layer_sweep.config import CaptureConfig, Config
 from experiments.layer_sweep.statements import true_false_statements
-from experiments.runs import Data, Placement, RunFolder, collector
+from experiments.runs import Data, Placement, RunFolder, collector, records_of, rows_of
 from interp import InterpError
 
 
@@ -44,7 +44,7 @@ def collect(config: Config, folder: RunFolder, model: interp.Model | None, place
             _capture(folder, config, columns["text"], model, placement)
         folder.note(data={"name": table.name, "group": group, "notes": table.notes})
         columns["place"] = list(table.places)
-        folder.write_records([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+        folder.write_records(rows_of(columns))
 
 
 def capture_table(
@@ -66,7 +66,7 @@ def collect_texts(config: CaptureConfig, folder: RunFolder, model: interp.Model 
     with folder.collecting("capture", config, texts), table.locating():
         _capture(folder, config, texts, model, placement)
         folder.note(data={"name": table.name, "notes": table.notes})
-        folder.write_records([dict(zip(table.columns, row, strict=True)) for row in table.rows])
+        folder.write_records(records_of(table))
 
 
 def _is_text(row: Any) -> bool:

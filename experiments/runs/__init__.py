@@ -2,7 +2,7 @@
 
 from experiments.runs.cast import QUIETLY, Cast, Speaker, chances, opening
 from experiments.runs.collecting import Placement, collector
-from experiments.runs.columns import first_column, optional_cells, optional_numbers, rows_of
+from experiments.runs.columns import first_column, optional_cells, optional_numbers, records_of, rows_of
 from experiments.runs.config import SEEDS, Data, ExperimentConfig, ModelConfig, make_config, split_endpoint
 from experiments.runs.display import estimates_grid, estimates_list
 from experiments.runs.estimates import Estimator, estimates_table
@@ -48,6 +48,7 @@ __all__ = [
     "optional_numbers",
     "random_for",
     "read_tables",
+    "records_of",
     "rows_of",
     "run_facts",
     "seed_for",

@@ -27,3 +27,7 @@ def optional_numbers(
 
 def rows_of(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def records_of(table: interp.Table) -> list[Row]:
+    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]

@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 
 import interp
+from experiments.runs.columns import records_of
 from experiments.runs.config import TABLE_SETTINGS, Config, ModelConfig, config_from
 from experiments.runs.stages import Stage, as_lines
 from interp import InterpError, write_atomically
@@ -148,8 +149,7 @@ class RunFolder:
         file = self.path / f"{name}.jsonl"
         if not file.exists() or not file.stat().st_size:
             return []
-        table = interp.read_table(file)
-        return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        return records_of(interp.read_table(file))
 
     def write_records(self, records: Iterable[Mapping[str, Any]], name: str = "records") -> None:
         write_atomically(self.path / f"{name}.jsonl", as_lines(records))

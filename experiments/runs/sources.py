@@ -10,6 +10,7 @@ from typing import Any
 from urllib.request import urlopen
 
 import interp
+from experiments.runs.columns import records_of
 from experiments.runs.config import TABLE_SETTINGS, Config
 from experiments.runs.stages import as_lines
 from interp import InterpError, write_atomically
@@ -43,7 +44,7 @@ def with_files(config: Config, folder: Path) -> Config:
         table = interp.read_table(source)
         if len(set(table.columns)) < len(table.columns):
             raise InterpError(f"Two columns of {table.name} have the same name.")
-        lines = as_lines(dict(zip(table.columns, row, strict=True)) for row in table.rows)
+        lines = as_lines(records_of(table))
         file = folder.absolute() / "inputs" / hashlib.sha256(lines.encode()).hexdigest()[:16] / f"{name}.jsonl"
         write_atomically(file, lines)
         return str(file)

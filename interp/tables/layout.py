@@ -29,8 +29,9 @@ def header_and_rows(
     if first:
         notes.append(f"The header is on {unit} {lines[first][0]}; the title above it is not data.")
     header, rows = lines[first][1], lines[first + 1 :]
-    for number, cells in rows:
-        if _reach(cells) > len(header):
+    reaches = [_reach(cells) for _, cells in rows]
+    for (number, cells), reach in zip(rows, reaches, strict=True):
+        if reach > len(header):
             raise InterpError(f"{name}, {unit} {number}: {len(cells)} cells under a header of {len(header)}. {advice}")
         if width > 1 and columns is None and cells == header:
             raise InterpError(f"{name}, {unit} {number}: the header is there again, as in joined files. Remove it.")
@@ -38,7 +39,7 @@ def header_and_rows(
         raise InterpError(
             f"{name}, {unit} {rows[-1][0]}: this looks like a total. Remove it, or if it is data move it up."
         )
-    header = header[: max(_reach(header), *(_reach(cells) for _, cells in rows), 0)]  # a delimiter may end every line
+    header = header[: max([_reach(header), *reaches])]  # a delimiter may end every line
     return header, [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows]
 
 
