@@ -71,7 +71,8 @@ def load(
                 name, task="text-generation", tokenizer=tokenizer, revision=revision
             )
         return wrap(shell, remote=remote, batch_tokens=batch_tokens)
-    place = _choose_device(device)
+    off_the_gpus = isinstance(device_map, dict) and set(map(str, device_map.values())) <= {"cpu", "disk"}
+    place = _choose_device("cpu" if off_the_gpus else device)
     hub = {"revision": revision, "trust_remote_code": trust_remote_code}
     hub |= {key: options.pop(key) for key in ("token", "cache_dir", "local_files_only") if key in options}
     options = {

@@ -211,7 +211,7 @@ def test_a_site_by_heads_is_read_at_any_length_and_one_by_tokens_within_heads_at
 
 def test_attention_scaled_by_slot_leaves_the_tree_before_it_matters():
     options = {"floor_scale": 400, "intermediate_size_mlp": 48, "num_local_experts": 2, "max_position_embeddings": 1024}
-    model = interp.wrap(zoo.build("llama", kind="llama4_text", attention_chunk_size=400, **options))
+    model = interp.wrap(zoo.build("llama", kind="llama4_text", attention_chunk_size=400, **options), batch_tokens=256)
     rng = np.random.default_rng(0)
     stem = rng.integers(2, 400, 340).tolist()
     rows = [stem + rng.integers(2, 400, 20).tolist() for _ in range(12)]

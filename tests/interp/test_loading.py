@@ -21,6 +21,12 @@ def test_a_gpu_gets_bfloat16_only_if_it_has_it(monkeypatch, native, expected):
     assert interp.loading._choose_dtype(None, torch.device("cuda")) == expected
 
 
+def test_a_map_that_leaves_the_gpu_out_gets_float32(tiny_folder, monkeypatch):
+    monkeypatch.setattr(interp.loading, "_choose_device", lambda device: torch.device(device or "cuda"))
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    assert interp.load(tiny_folder, device_map={"": "cpu"}).dtype == torch.float32
+
+
 def test_a_model_spread_over_devices_and_disk_is_exact(tiny_folder, tmp_path):
     places = {"model.embed_tokens": "disk", "model.norm": "cpu", "model.rotary_emb": "cpu", "lm_head": "cpu"}
     places |= {f"model.layers.{n}": "disk" if n % 2 else "cpu" for n in range(zoo.DEPTH)}
