@@ -274,6 +274,8 @@ def require_finite(
     values: Float[Tensor, "item layer d"], rows: Int[np.ndarray, " item"], layers: Sequence[int]
 ) -> None:
     """Raise if any value is infinite or NaN, naming the first such row and layer."""
+    if values.sum(-1).isfinite().all():  # the quickest test, but a sum can also overflow by itself
+        return
     low, high = values.amin(-1), values.amax(-1)  # unlike isfinite, this needs no copy of the values
     bad = (~(low.isfinite() & high.isfinite())).nonzero().tolist()
     if bad:

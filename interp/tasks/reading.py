@@ -60,7 +60,7 @@ class Reader:
                 if self._mean:
                     values.index_add_(0, self._targets, result / self._sizes[self._targets, None])
                 else:
-                    values[self._targets] = result[self._sources].to(values.dtype)
+                    values.index_copy_(0, self._targets, result.index_select(0, self._sources).to(values.dtype))
 
     def values(self, site: str) -> Float[Tensor, "layer item d"]:
         """Means are float32; single tokens keep the model's dtype, which loses nothing."""
