@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from interp.anatomy import Anatomy
 from interp.backends.foreign_hooks import foreign_hooks
-from interp.backends.kernels import fast_linears
+from interp.backends.kernels import fast_linears, unplanned_attention
 from interp.errors import InterpError
 from interp.point import Point
 from interp.space import Space
@@ -115,7 +115,7 @@ class Backend(ABC):
                 self.in_session = True
                 for module in training:
                     module.training = False
-                with torch.no_grad(), fast_linears(self.hf):
+                with torch.no_grad(), fast_linears(self.hf), unplanned_attention():
                     yield
             finally:
                 self.in_session = False

@@ -1,4 +1,4 @@
-"""Faster float32 matrix products on the CPU.
+"""The choice of kernels: matrix products on the CPU, and attention on a GPU.
 
 PyTorch sends `nn.Linear` to its BLAS, which on AMD processors with AVX-512 reaches half of what the bundled oneDNN
 does. For the length of a call, plain linear layers use the faster way for their shape, by a fixed rule so that results
@@ -20,6 +20,20 @@ _AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
 # A kernel repacks its second operand on every call, so for the few rows of a decoding step the weight goes first.
 # That was measured to pay with AVX2, where the rows fill whole vectors of eight.
 _WEIGHT_FIRST_ROWS = {*range(2, 8), *range(8, 65, 8)}
+
+
+@contextmanager
+def unplanned_attention() -> Iterator[None]:
+    """Keep attention off cuDNN, which builds a plan for each new shape. Nearly every pass here has a new shape."""
+    cuda = torch.backends.cuda
+    switch = cuda.cudnn_sdp_enabled() and cuda.mem_efficient_sdp_enabled()  # the latter takes over where masks are
+    try:
+        if switch:
+            cuda.enable_cudnn_sdp(False)
+        yield
+    finally:
+        if switch:
+            cuda.enable_cudnn_sdp(True)
 
 
 @contextmanager

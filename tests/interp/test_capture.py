@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import interp
 from interp.backends import kernels
@@ -242,3 +243,12 @@ def test_every_cpu_kernel_gives_the_plain_product(rows, avx2, monkeypatch):
             found = layer(x)
     assert found.is_contiguous()
     assert torch.allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("others", [[], [SDPBackend.EFFICIENT_ATTENTION]])
+def test_cudnn_attention_is_off_during_a_call_unless_nothing_else_takes_masks(others):
+    hf, seen = zoo.build("llama-eager"), set()
+    zoo.blocks(hf)[0].register_forward_hook(lambda *_: seen.add(torch.backends.cuda.cudnn_sdp_enabled()))
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, *others]):
+        interp.wrap(hf).capture(ROWS)
+        assert (seen, torch.backends.cuda.cudnn_sdp_enabled()) == ({not others}, True)
