@@ -8,18 +8,16 @@ repeat. `torch.backends.mkldnn.enabled = False` turns this off.
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 _FEWEST_WEIGHTS = 2**16  # below this, calling oneDNN costs more than it saves
-_AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
-
-# A kernel repacks its second operand on every call, so for the few rows of a decoding step the weight goes first.
-# That was measured to pay with AVX2, where the rows fill whole vectors of eight.
-_WEIGHT_FIRST_ROWS = {*range(2, 8), *range(8, 65, 8)}
+_SMALL_WEIGHTS = 2**21
+_AVX2_ROWS = {*range(2, 8), *range(8, 65, 8)}  # above seven, only rows that fill whole vectors gain
 
 
 @contextmanager
@@ -50,13 +48,27 @@ def fast_linears(model: nn.Module) -> Iterator[None]:
 
 
 def _linear(weight: Tensor, bias: Tensor | None, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
-    rows = x.numel() // x.shape[-1]
-    if _AVX2_ONLY and rows in _WEIGHT_FIRST_ROWS:
+    """The rules were measured on each kind of processor.
+
+    A kernel repacks its second operand on every call, so for the few rows of a decoding step the weight goes first.
+    """
+    rows, kind = x.numel() // x.shape[-1], _processor()
+    small, many = weight.numel() < _SMALL_WEIGHTS, 4 * rows >= max(512, min(weight.shape))
+    if (kind == "AVX2" and rows in _AVX2_ROWS) or (kind == "Intel" and small and 2 < rows <= 32):
         product = (weight @ x.reshape(rows, -1).T).T.contiguous()
         return (product if bias is None else product + bias).view(*x.shape[:-1], -1)
-    if _AVX2_ONLY and 4 * rows >= max(512, min(weight.shape)):  # with many rows, the BLAS is then a little faster
+    if (kind == "AVX2" and many) or (kind == "Intel" and (many or rows <= 2)):
         return nn.functional.linear(x, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+@cache
+def _processor() -> str:
+    """`"AVX2"` if it has no more than that; else `"Intel"`, for which the BLAS is tuned, or `"other"`."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":
+        return "AVX2"
+    about = Path("/proc/cpuinfo")
+    return "Intel" if "GenuineIntel" in (about.read_text() if about.exists() else platform.processor()) else "other"
 
 
 def _available() -> bool:

@@ -232,10 +232,10 @@ def test_of_several_residual_streams_the_active_one_is_read():
     assert model.check().passed
 
 
-@pytest.mark.parametrize("avx2", [False, True])
+@pytest.mark.parametrize("processor", ["AVX2", "Intel", "other"])
 @pytest.mark.parametrize("rows", [1, 3, 16, 70, 130])
-def test_every_cpu_kernel_gives_the_plain_product(rows, avx2, monkeypatch):
-    monkeypatch.setattr(kernels, "_AVX2_ONLY", avx2)
+def test_every_cpu_kernel_gives_the_plain_product(rows, processor, monkeypatch):
+    monkeypatch.setattr(kernels, "_processor", lambda: processor)
     layer, x = torch.nn.Linear(256, 300), torch.randn(1, rows, 256)
     with torch.no_grad():
         expected = layer(x)
