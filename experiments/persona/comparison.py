@@ -8,7 +8,7 @@ import pandas as pd
 
 from experiments.persona.analysis import analyze
 from experiments.persona.measures.hypotheses import NAMES
-from experiments.persona.reporting.verdict import caveats
+from experiments.persona.reporting.verdict import Summary, caveats
 from experiments.runs import Check, Report, Result, RunFolder, shown, split_endpoint
 from interp import InterpError
 
@@ -27,10 +27,7 @@ def compare(runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str])
     table = pd.DataFrame(rows)
     passes = (table["verdict"] == "pass").groupby(table["run"], sort=False).sum()
     finding = "Tests passed, of six: " + "; ".join(f"{label}, {count}" for label, count in passes.items()) + "."
-    checks = [
-        Check.that(label, not (own := caveats(summary)), " ".join(own) or "No check of its instruments failed.")
-        for label, summary in summaries.items()
-    ]
+    checks = [_instruments(label, summary) for label, summary in summaries.items()]
     report = Report("Which models can stand in for participants?", finding, checks, {"Runs": ", ".join(map(str, runs))})
     cells = {
         label: [
@@ -43,6 +40,14 @@ def compare(runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str])
     report.add_table("Scorecard", text, pd.DataFrame({"test": [f"{n}. {name}" for n, name in NAMES.items()], **cells}))
     effects = pd.DataFrame([row["effect"].to_json() if row["effect"] else {} for row in rows])
     return Result.written(folder, {"tests": rows}, {"comparison": table.drop(columns="effect").join(effects)}, report)
+
+
+def _instruments(label: str, summary: Summary) -> Check:
+    if faults := caveats(summary):
+        return Check(label, "warning", " ".join(faults))
+    if not (summary["judge"] and summary["profiles"]):
+        return Check(label, "not testable", "Its scores were made elsewhere, so its judge and agents were not checked.")
+    return Check(label, "pass", "Its judge can tell agreement, and its agents follow their persona.")
 
 
 def _label(run: str | os.PathLike[str]) -> str:

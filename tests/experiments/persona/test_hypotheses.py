@@ -51,6 +51,7 @@ def test_a_coherent_population_passes_all_six_and_runs_can_be_compared(tmp_path)
     assert (
         pd.read_csv(tmp_path / "both/tables/comparison.csv")["verdict"].tolist() == ["pass"] * 6 + ["not testable"] * 6
     )
+    assert (tmp_path / "both/report.html").read_text().count("its judge and agents were not checked") == 2
 
 
 @pytest.mark.parametrize(
