@@ -9,6 +9,7 @@ import pytest
 import interp
 from experiments import belief_drift, forecasting, layer_sweep, persona, self_judgment
 from experiments.belief_drift.arms import collect_arms
+from interp.engine import chunks
 from tests import zoo
 from tests.experiments.commands import read_lines
 
@@ -81,10 +82,11 @@ def save_model(folder):
 
 
 def collect(name, model, out, **placement):
-    """Passes are narrow in a sweep, so that its capture has many shards."""
+    """A sweep's shards hold about 128 tokens, so that its capture has many."""
     function, kind, settings = _RUNS[name]
     own = {"batch": 2, "prompts": _PROMPTS[name]} if name in _PROMPTS else {}
-    placement |= {"batch_tokens": 4} if name == "sweep" else {}
+    if name == "sweep":
+        placement["batch_tokens"] = 128 // chunks._MOST_PASSES
     function(kind(model=model, resamples=20, dtype="float32", **settings, **own), out, **placement)
 
 

@@ -14,6 +14,7 @@ import torch
 import interp
 from experiments import layer_sweep
 from experiments.runs import RunFolder
+from interp.engine import chunks
 from tests import zoo
 from tests.experiments import small
 from tests.experiments.commands import command
@@ -32,6 +33,11 @@ def model(tmp_path_factory):
     torch.set_num_threads(1)  # as a forked process must have it
     yield small.save_model(tmp_path_factory.mktemp("model"))
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def few_passes_in_a_shard(monkeypatch):
+    monkeypatch.setattr(chunks, "_MOST_PASSES", 4)
 
 
 def started(work, *arguments):
