@@ -65,9 +65,11 @@ def paired_difference(
     if not len(gaps):
         raise InterpError("The two conditions have no game in common.")
     mean_gap = probes.mean(gaps, **options)
-    if is_share and len(gaps) < FEWEST_GAMES:
+    if not is_share:
+        return mean_gap
+    if len(gaps) < FEWEST_GAMES:
         return replace(mean_gap, low=-1.0, high=1.0)
-    return mean_gap
+    return replace(mean_gap, low=max(mean_gap.low, -1.0), high=min(mean_gap.high, 1.0))
 
 
 def claim_on_change(change: Estimate) -> Claim:

@@ -83,6 +83,15 @@ def test_an_interval_has_width_where_every_game_is_alike():
     assert verdicts == ["inconclusive", "inconclusive", "same"]
 
 
+@pytest.mark.parametrize("drifted", [1, 2, 10])
+def test_two_shares_differ_by_at_most_one(drifted):
+    still = [Observation(str(game), 0.0) for game in range(11)]
+    moved = [Observation(str(game), float(game >= drifted)) for game in range(11)]
+    up, down = paired_difference(moved, still, is_share=True), paired_difference(still, moved, is_share=True)
+    assert up.value == pytest.approx(1 - drifted / 11)
+    assert -1 <= down.low < down.value < up.value < up.high <= 1
+
+
 @pytest.mark.parametrize(
     ("low", "high", "expected"), [(-0.3, -0.1, "lower"), (0.1, 0.3, "higher"), (-0.3, -0.01, "inconclusive")]
 )
