@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+import torch
 
 import interp
 
@@ -15,15 +16,26 @@ PAGES = {
 }
 
 
+def plain_logits(model):
+    with torch.no_grad():
+        return model.hf(torch.arange(1, 9, device=model.device)[None]).logits
+
+
 @pytest.mark.parametrize("page", [name for name, blocks in PAGES.items() if blocks])
-def test_the_examples_run(page, smol, tmp_path, monkeypatch):
+def test_the_examples_print_numbers_and_leave_the_model_as_it_was(page, smol, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(interp.loading, "load", lambda name: smol if name == smol.name else pytest.fail(name))
     plt.switch_backend("agg")
-    namespace = {}
-    exec(compile("\n".join(PAGES[page]), page, "exec"), namespace)
+    code = "\n".join(PAGES[page])
+    before = plain_logits(smol)
+
+    exec(compile(code, page, "exec"), {})  # a page's own `assert` lines are part of the test
     plt.close("all")
-    assert {"interp", "probes"} & set(namespace)
+
+    printed = capsys.readouterr().out
+    assert printed.strip() or "print(" not in code
+    assert not re.search(r"\bnan\b|object at 0x", printed, re.IGNORECASE)
+    assert torch.equal(plain_logits(smol), before)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
