@@ -26,7 +26,10 @@ _STANDARD = sys.stdlib_module_names - {"unittest"}  # a mock runs what it was gi
 
 # These stand in for a module's `forward` only to move tensors, or to choose a kernel.
 _PLUMBING = ("accelerate.hooks", "interp.backends.kernels")
-_NEVER_IN_A_PASS = {"__init__", "__repr__", "extra_repr", "_init_weights", "reset_parameters"}
+_NEVER_IN_A_PASS = {
+    *("__init__", "__repr__", "extra_repr", "_init_weights", "reset_parameters"),
+    "kernel_condition",  # `kernels` gives it to every class that it could replace; a replacement shows in `forward`
+}
 
 
 def name_of(code: object) -> str:

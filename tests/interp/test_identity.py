@@ -3,6 +3,7 @@
 import warnings
 from contextlib import ExitStack
 from functools import wraps
+from types import FunctionType
 from unittest.mock import Mock
 
 import numpy as np
@@ -218,6 +219,17 @@ def test_a_later_transformers_leaves_the_key(monkeypatch):
     monkeypatch.setattr(modeling_llama.LlamaMLP, "__init__", with_more_inside)
     assert interp.wrap(zoo.build("llama", a_trainers_note=3)).fingerprint() == key
     assert interp.wrap(zoo.build("llama", hidden_act="relu")).fingerprint() != key
+
+
+def test_having_kernels_installed_leaves_the_key(monkeypatch):
+    """That package puts a function of its own on each class that it could replace."""
+    key = interp.wrap(zoo.build("llama")).fingerprint()
+    of_kernels = staticmethod(FunctionType((lambda module: True).__code__, {"__name__": "kernels.layer"}))
+    monkeypatch.setattr(modeling_llama.LlamaRMSNorm, "kernel_condition", of_kernels, raising=False)
+    assert Watch(zoo.build("llama")).identity() == Identity(key, unknown=(), known_to_first_release=True)
+
+    monkeypatch.setattr(modeling_llama.LlamaRMSNorm, "forward", of_kernels)
+    assert Watch(zoo.build("llama")).identity().unknown
 
 
 def with_lora(hf):
