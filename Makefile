@@ -46,8 +46,9 @@ gpu-check:
 	$(GPU_PYTHON) -m benchmarks.gpu --device $(DEVICE) $(if $(STEPS),--steps $(STEPS))
 
 # What a GPU image tends to lack, or to have too old. gpu-check uses each only if it must.
-WHEELS := beartype chardet charset-normalizer clevercsv click concept-erasure et-xmlfile filelock gguf openpyxl peft pooch rapidfuzz transformers trl
-WHEELS_FOR ?= --python-version 3.12 --platform manylinux_2_28_x86_64
+WHEELS := annotated-types beartype chardet charset-normalizer clevercsv click concept-erasure et-xmlfile filelock gguf openpyxl \
+	peft pooch pydantic pydantic-core rapidfuzz transformers trl typing-extensions typing-inspection
+WHEELS_FOR ?= --python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64
 
 gpu-wheels:
 	rm -rf .wheels

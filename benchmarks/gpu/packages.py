@@ -12,13 +12,14 @@ from benchmarks.harness import ROOT
 
 WHEELS = ROOT / ".wheels"
 _INDIRECT = ("chardet", "et-xmlfile")  # CleverCSV and openpyxl import them
+_FOR_PYDANTIC = ("annotated-types", "pydantic-core", "typing-extensions>=4.16", "typing-inspection")
 _FOR_TESTS = ("beartype", "gguf", "hypothesis", "peft", "pytest", "trl")
 
 
 def requirements() -> list[str]:
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg", encoding="utf-8")
-    return [*setup["options"]["install_requires"].strip().splitlines(), *_INDIRECT, *_FOR_TESTS]
+    return [*setup["options"]["install_requires"].strip().splitlines(), *_INDIRECT, *_FOR_PYDANTIC, *_FOR_TESTS]
 
 
 def supply(wheels: Path, site: Path) -> list[str]:
