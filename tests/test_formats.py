@@ -19,6 +19,7 @@ from tests import zoo
 from tests.experiments.commands import command, summary_of
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
+V2 = V1.with_name("v2")
 
 
 @pytest.mark.parametrize(
@@ -37,11 +38,11 @@ def test_activations_and_their_shards():
 
 
 def test_sparse_activations_and_a_sparse_probe():
-    features = interp.Activations.load(V1.with_name("v2") / "sparse-activations")
+    features = interp.Activations.load(V2 / "sparse-activations")
     assert (features.is_sparse, features.shape, features.counts.tolist()) == (True, (2, 1, 131072), [2, 1])
     assert dict(features.sparse.todok().items()) == {(0, 5): 1.5, (0, 131071): 2.0, (2, 5): 3.0}
     assert (features.layers, features.space.site, features.tokens(0)) == ((4,), "features 0 at resid_post", ["a", "b"])
-    probe = probes.load(V1.with_name("v2") / "sparse-probe.safetensors")
+    probe = probes.load(V2 / "sparse-probe.safetensors")
     assert (type(probe), probe.k, probe.features_.tolist()) == (probes.SparseProbe, 1, [2])
     assert probe.predict(np.eye(4)).tolist() == [0, 0, 1, 0]
 
@@ -99,7 +100,7 @@ def test_finished_batches(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_a_run_folder_with_checksums(tmp_path):
-    folder = RunFolder(shutil.copytree(V1.with_name("v2") / "run", tmp_path / "run"))
+    folder = RunFolder(shutil.copytree(V2 / "run", tmp_path / "run"))
     assert folder.stage("halving").map(pytest.fail, range(3), 2) == [0, 0.5, 1]
     assert folder.read_records().column("half") == [0, 0.5, 1]
     assert list(folder.header["checksums"]) == ["records.jsonl"]
@@ -108,7 +109,7 @@ def test_a_run_folder_with_checksums(tmp_path):
 def test_a_probe_of_a_class_that_is_not_defined():
     acts = interp.Activations.load(V1 / "activations")[:2].pool("mean")
     with pytest.warns(interp.InterpWarning, match="Mine is not defined"):
-        scores = probes.load(V1.with_name("v2") / "subclass-probe.safetensors").decision_function(acts)
+        scores = probes.load(V2 / "subclass-probe.safetensors").decision_function(acts)
     assert scores == pytest.approx(json.loads((V1 / "probe-scores.json").read_text())["linear"], abs=1e-3)
 
 
@@ -126,19 +127,27 @@ STORED_ROWS = [[1, 2, 3], [1, 2, 4, 5]]
 STEP = torch.tensor([1.0, -1, 1, 1, 0, 0, 0, 0])
 
 
+STORES = {"0.1.0": V1 / "store-with-model" / "store", "0.2.0": V2 / "store"}
+
+
+@pytest.fixture(params=STORES)
+def release(request):
+    return request.param
+
+
 @pytest.fixture
-def stored_model(monkeypatch):
-    """The model whose rows are in `store-with-model`."""
+def stored_model(release, monkeypatch):
+    """The model whose rows are in each release's store."""
     folder = V1 / "store-with-model" / "model"
     hf = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    # A store's key covers the config, to which another version of transformers may add fields.
-    monkeypatch.setattr(type(hf.config), "to_dict", lambda _: json.loads((folder / "config.json").read_text()))
+    if release == "0.1.0":  # its key covers the whole config, to which another version of transformers may add fields
+        monkeypatch.setattr(type(hf.config), "to_dict", lambda _: json.loads((folder / "config.json").read_text()))
     return interp.wrap(hf)
 
 
 @pytest.fixture
-def released_store(tmp_path):
-    return shutil.copytree(V1 / "store-with-model" / "store", tmp_path / "store")
+def released_store(release, tmp_path):
+    return shutil.copytree(STORES[release], tmp_path / "store")
 
 
 @pytest.mark.parametrize("pool", ["last", "mean", None])
