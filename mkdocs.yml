@@ -18,6 +18,9 @@ theme:
   font: false
   features: [navigation.sections, content.code.copy, toc.follow]
 
+extra_css:
+  - tables.css
+
 markdown_extensions:
   - admonition
   - pymdownx.superfences
@@ -41,6 +44,7 @@ plugins:
             members_order: __all__
             separate_signature: true
             show_signature_annotations: true
+            show_overloads: false
             show_root_toc_entry: false
             show_source: false
 
