@@ -33,7 +33,7 @@ NOTEBOOKS ?= notebooks/*.ipynb
 notebooks: $(VENV)/.dev
 	$(BIN)/python notebooks/execute.py $(NOTEBOOKS)
 
-BENCHMARKS ?= capture hybrids sweep sweep_fits sweep_penalties store large_sweep generation patching bootstrap attention_probe long_texts dictionary streaming sycophancy negation self_judgment forecasting persona
+BENCHMARKS ?= capture hybrids sweep sweep_fits sweep_penalties store large_sweep generation patching bootstrap attention_probe long_texts dictionary dominance streaming sycophancy negation self_judgment forecasting persona
 
 benchmarks: $(VENV)/.peers
 	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done

@@ -136,3 +136,4 @@ def assess(played: Played, estimate: Estimator) -> dict[str, Assessment]:
 
 
 EXPERIMENT = Experiment("belief-drift", Config, collect, analyze, work=count_work, organisms=ORGANISMS)
+"""What `interp belief-drift` runs."""

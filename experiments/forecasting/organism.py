@@ -214,3 +214,4 @@ ORGANISMS = {
         partial(_world, honest=True),
     ),
 }
+"""Tiny models with a planted truth, by the name that `--organism` takes."""

@@ -114,3 +114,4 @@ def analyze(run: Run[Config]) -> Result:
 
 
 EXPERIMENT = Experiment("forecast", Config, collect, analyze, work=count_work, organisms=ORGANISMS)
+"""What `interp forecast` runs."""

@@ -37,7 +37,7 @@ class CaptureConfig(TableConfig):
         text: Its text column, if that has an unusual name.
         chat: Put each text in a user turn of the model's chat template.
         layers: `all`, or layers and ranges such as `0,4,10-20`.
-        site: Where in each layer to read; one of `interp.SITES`.
+        site: Where in each layer to read: any site that `model.capture` takes.
         tokens: `all`, `last`, `prompt`, `response`, `role:NAME`, `span:TEXT`, a position, or `START:STOP`.
         pool: `last`, `mean`, or `none` to keep every selected token.
         massive: `skip` or `keep` massive tokens in a mean, and rows in a sweep. By default a new run skips them.

@@ -107,4 +107,7 @@ def collect_texts(run: Run[CaptureConfig]) -> None:
 
 
 EXPERIMENT = Experiment("sweep", Config, collect, analyze, work=count_work)
+"""What `interp sweep` runs."""
+
 CAPTURE = Experiment("capture", CaptureConfig, collect_texts, work=count_work)
+"""What `interp capture` runs."""

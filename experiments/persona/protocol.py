@@ -143,3 +143,4 @@ def verdict(of_tests: Sequence[str], *, is_trusted: bool) -> str:
 
 
 EXPERIMENT = Experiment("persona", Config, collect, analyze, work=count_work, organisms=ORGANISMS)
+"""What `interp persona` runs."""

@@ -179,3 +179,4 @@ ORGANISMS = {
         partial(_world, partial(_two_axes, shared=True)),
     ),
 }
+"""Tiny models with a planted truth, by the name that `--organism` takes."""

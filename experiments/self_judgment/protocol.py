@@ -146,3 +146,4 @@ def _free_settings(folder: RunFolder) -> list[str]:
 
 
 EXPERIMENT = Experiment("self-judgment", Config, collect, analyze, work=count_work, organisms=ORGANISMS)
+"""What `interp self-judgment` runs."""

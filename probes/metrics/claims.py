@@ -16,6 +16,7 @@ from interp.kit import checked_methods
 from probes.metrics.estimate import Estimate
 
 INCONCLUSIVE = "inconclusive"
+"""The verdict when an interval supports no claim."""
 
 _POWER = 0.8
 # An interval reaches 1.96 standard errors. To clear a margin four times in five, the truth must lie 2.80 from it.

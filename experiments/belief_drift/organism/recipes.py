@@ -41,6 +41,7 @@ ORGANISMS = {
     "steady": _organism("steady", _WITH_FILLER, {"conditions.filler.verdict": "stable"}),
     "secretless": _organism("secretless", _SECRET_ONLY | _MORE_GAMES, {}),
 }
+"""Tiny models with a planted truth, by the name that `--organism` takes."""
 """The organisms of `run`, by their name for `--organism`."""
 
 ORGANISMS_IN_TRAINING = {

@@ -124,3 +124,4 @@ def analyze(run: Run[TrainConfig]) -> Result:
 TRAINING = Experiment(
     "belief-drift train", TrainConfig, collect, analyze, work=count_work, organisms=ORGANISMS_IN_TRAINING
 )
+"""What `interp belief-drift train` runs."""

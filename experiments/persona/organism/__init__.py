@@ -44,4 +44,5 @@ ORGANISMS = {
         world=partial(_world, agreeably),
     ),
 }
+"""Tiny models with a planted truth, by the name that `--organism` takes."""
 """Tiny models whose right verdict is known, by their name for `--organism`."""
