@@ -23,6 +23,8 @@ from interp.kit import (
     with_vectors,
 )
 
+_ROUNDING = 1e-9  # a whitened covariance with the concept that is below this is none
+
 
 @checked
 @dataclass(frozen=True, repr=False, eq=False)
@@ -107,37 +109,30 @@ class Eraser:
 def leace(acts: ActivationsLike, labels: Labels, *, continuous: bool = False) -> Eraser:
     """The least change to activations after which no linear probe can predict the labels on these rows.
 
-    This is LEACE (Belrose et al. 2023, arXiv 2306.03819), as the concept-erasure package computes it, with its
-    shrinkage of the covariance. Labels are classes, unless `continuous` or some are fractions. Ragged rows are
-    labelled and weighted as in `mean_difference`.
+    This is LEACE (Belrose et al. 2023, arXiv 2306.03819), with the covariance shrunk as in their concept-erasure
+    package. Labels are classes, unless `continuous` or some are fractions. Ragged rows are labelled and weighted as in
+    `mean_difference`.
     """
-    from concept_erasure import LeaceEraser  # slow to import
-
     examples = Examples.of(as_activations(acts), labels)
     rows = examples.acts
-    concept = _concept(examples, continuous)
-    weights = torch.from_numpy(examples.weights)
-    if rows.ragged:
-        concept, _ = _mirrored(concept.repeat_interleave(torch.tensor(rows.counts), dim=0), weights)
+    shares = torch.from_numpy(examples.weights / examples.weights.sum())
+    concept = torch.from_numpy(examples.by_vector(_concept(examples, continuous)))
+    concept = concept - shares @ concept
 
     reads = []
     writes = []
     centers = []
     for layer in rows.layers:
         x = rows.layer(layer).flat[:, 0].double()
-        if rows.ragged:
-            x, center = _mirrored(x, weights)
-        else:
-            center = x.mean(0)
-        # The defaults would leave a weak concept alone, and trade the low rank for a bound on the variance.
-        fitted = LeaceEraser.fit(x, concept, constrain_cov_trace=False, svd_tol=1e-9)
-        reads.append(fitted.proj_right.float())
-        writes.append(fitted.proj_left.T.float())
+        center = shares @ x
+        read, write = _fit_layer(x - center, concept, shares)
+        reads.append(read.float())
+        writes.append(write.float())
         centers.append(center.float())
     return Eraser(torch.stack(reads), torch.stack(writes), torch.stack(centers), rows.layers, rows.space)
 
 
-def _concept(examples: Examples, continuous: bool) -> Float[Tensor, "example column"]:
+def _concept(examples: Examples, continuous: bool) -> Float[np.ndarray, "example column"]:
     """The labels as columns: a number over its deviation, or an indicator of each class but the first."""
     labels = examples.labels
     classes, codes = np.unique(labels, return_inverse=True)
@@ -148,15 +143,33 @@ def _concept(examples: Examples, continuous: bool) -> Float[Tensor, "example col
     has_fractions = labels.dtype.kind == "f" and (classes != classes.round()).any()
     if continuous or has_fractions:
         examples.check()
-        return torch.from_numpy(labels[:, None] / labels.std()).double()
+        return (labels[:, None] / labels.std()).astype(np.float64)
     examples.check(codes)
-    return torch.from_numpy(np.eye(len(classes))[codes, 1:])
+    return np.eye(len(classes))[codes, 1:]
 
 
-def _mirrored(
-    x: Float[Tensor, "token d"], weights: Float[Tensor, " token"]
-) -> tuple[Float[Tensor, "2*token d"], Float[Tensor, " d"]]:
-    """Points whose plain covariance is the weighted one of `x`, for a fitter that takes no weights; and x's mean."""
-    mean = weights @ x / weights.sum()
-    offsets = (x - mean) * (weights / weights.mean()).sqrt()[:, None]
-    return torch.cat([offsets, -offsets]), mean
+def _fit_layer(
+    x: Float[Tensor, "vector d"], concept: Float[Tensor, "vector column"], shares: Float[Tensor, " vector"]
+) -> tuple[Float[Tensor, "rank d"], Float[Tensor, "rank d"]]:
+    """An eraser's `read` and `write`, from centred data: whiten, project out the concept, and undo the whitening."""
+    weighted = x.T * shares
+    root = _root_of_shrunk(weighted @ x, count=len(x))
+    whitened_cross_covariance = torch.linalg.solve_triangular(root, weighted @ concept, upper=False)
+    basis, strengths, _ = torch.linalg.svd(whitened_cross_covariance, full_matrices=False)
+    basis = basis * (strengths > _ROUNDING)
+    read = torch.linalg.solve_triangular(root.T, basis, upper=True)
+    write = root @ basis
+    return read.T, write.T
+
+
+def _root_of_shrunk(covariance: Float[Tensor, "d d"], count: int) -> Float[Tensor, "d d"]:
+    """The Cholesky factor of a covariance, shrunk towards a sphere as Bodnar et al. do (2014, arXiv 1308.2608)."""
+    identity = torch.eye(len(covariance), dtype=covariance.dtype)
+    variance = covariance.diagonal().mean()
+    sphere = variance * identity
+    sampling_error = covariance.trace().square() / count
+    shrinkage = sampling_error / (covariance - sphere).square().sum()
+    root, failed = torch.linalg.cholesky_ex(covariance.lerp(sphere, shrinkage))
+    if failed:  # the data are a sphere already, or one point, and the formula overshoots
+        return identity * (variance.sqrt() or 1.0)
+    return root

@@ -13,7 +13,7 @@ from benchmarks.harness import ROOT
 WHEELS = ROOT / ".wheels"
 _INDIRECT = ("chardet", "et-xmlfile")  # CleverCSV and openpyxl import them
 _FOR_PYDANTIC = ("annotated-types", "pydantic-core", "typing-extensions>=4.16", "typing-inspection")
-_FOR_TESTS = ("beartype", "gguf", "hypothesis", "peft", "pytest", "trl")
+_FOR_TESTS = ("beartype", "concept-erasure", "gguf", "hypothesis", "peft", "pytest", "trl")
 
 
 def requirements() -> list[str]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from concept_erasure import LeaceEraser
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -44,8 +44,35 @@ def test_after_leace_no_linear_probe_finds_the_concept():
     assert learnable(x) > 0.9
     assert learnable(erased) < 0.56
     assert np.allclose([erased[labels == k].mean(0) for k in range(3)], x.mean(0), atol=1e-4)
-    expected = LeaceEraser.fit(torch.tensor(x).double(), torch.eye(3)[labels].double())(torch.tensor(x).double())
-    assert np.allclose(erased, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "width", "classes"), [(600, 12, 3), (30, 200, 2), (2, 5, 2), (80, 3, 6)])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_leace_equals_its_authors_package(rows, width, classes, mixed, monkeypatch):
+    monkeypatch.setattr(torch.jit, "script", lambda code: code, raising=False)  # it needs this, which torch 2.16 lacks
+    from concept_erasure import LeaceEraser
+
+    rng = np.random.default_rng(0)
+    labels = np.arange(rows) % classes
+    x = rng.normal(size=(rows, width)) + rng.normal(size=(classes, width))[labels]
+    x = torch.tensor(x @ rng.normal(size=(width, width)) if mixed else x).float()
+    theirs = LeaceEraser.fit(x.double(), torch.eye(classes)[labels], constrain_cov_trace=False, svd_tol=1e-9)
+    unseen = torch.tensor(rng.normal(size=(5, width)))
+    assert np.allclose(directions.leace(x, labels)(unseen.float()), theirs(unseen), atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_leace_on_whitened_data_takes_out_the_difference_of_means_alone(width):
+    labels = np.arange(200) % 2
+    x = PCA(whiten=True).fit_transform(np.random.default_rng(0).normal(size=(200, width)) + labels[:, None])
+    difference = x[labels == 1].mean(0) - x[labels == 0].mean(0)
+    expected = x - np.outer(x @ difference, difference) / (difference @ difference)
+    assert np.allclose(directions.leace(x, labels)(x), expected, atol=1e-4)
+
+
+def test_leace_leaves_a_layer_that_never_varies():
+    eraser = directions.leace(np.full((8, 6), 2.0), np.arange(8) % 2)
+    assert np.allclose(eraser(AXES), AXES)
 
 
 def test_erasing_inside_the_model_equals_erasing_its_activations():
