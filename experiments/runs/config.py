@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import inspect
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from pydantic import Field, PositiveInt
 import interp
 from experiments.runs.settings import PYDANTIC, Incidental, Mark, Seed, annotations_of, settings_with, validated
 from interp import InterpError, checked
+from interp.kit import WrongArgument
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_DATE = interp.DEFAULT_DATE.isoformat()
@@ -49,7 +51,10 @@ class ModelConfig:
     def __post_init__(self) -> None:
         for name, annotation in annotations_of(type(self)).items():
             object.__setattr__(self, name, validated(name, getattr(self, name), annotation))
-        for model in (self.model, *self.roles.values()):
+        for role in settings_with(Mark.ROLE, type(self)):
+            if not isinstance(getattr(self, role), str | None):
+                raise InterpError(f"The role {role!r} must name one model. Give each model a setting of its own.")
+        for model in (self.model, studied_locally(self), *self.roles.values()):
             split_endpoint(model)  # refuses an address with a secret in it, before that can be written
 
     @property
@@ -151,6 +156,22 @@ class ExperimentConfig(TableConfig):
 
 
 Config = TypeVar("Config", bound=ModelConfig)
+
+
+def require_well_formed(kind: type) -> None:
+    """Refuse a config's class that Python accepts, but whose settings would not do what they seem to."""
+    if not issubclass(kind, ModelConfig) or "__dataclass_fields__" not in vars(kind):
+        raise WrongArgument(
+            f"{kind.__name__} must extend runs.ExperimentConfig, "
+            "and be decorated with @dataclass(frozen=True, kw_only=True)."
+        )
+    for name in annotations_of(kind):
+        if name in vars(ModelConfig) and name not in annotations_of(ModelConfig):
+            raise InterpError(f"The setting {name!r} would hide runs.ModelConfig.{name}. Rename it.")
+        if name in vars(kind) and name not in inspect.get_annotations(kind):
+            raise InterpError(
+                f"{kind.__name__}.{name} has no annotation, so its value would be ignored. Write `{name}: TYPE = ...`."
+            )
 
 
 class Address(TypedDict):

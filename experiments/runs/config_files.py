@@ -5,13 +5,12 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
 import interp
-from experiments.runs.config import Config
-from experiments.runs.settings import annotations_of, validated
+from experiments.runs.config import Config, ModelConfig
+from experiments.runs.settings import annotations_of, as_stored, defaults_of, validated
 from interp import InterpError, checked
 
 
@@ -44,10 +43,20 @@ def config_from(kind: type[Config], settings: Mapping[str, Any]) -> Config:
         if name not in annotations:
             raise InterpError(f"Unknown setting {name!r}. The settings are {', '.join(annotations)}.")
         typed[name] = validated(name, value, annotations[name], strict=True)
-    for setting in fields(kind):
-        if setting.name not in typed and setting.default is MISSING and setting.default_factory is MISSING:
-            raise InterpError(f"The setting {setting.name!r} has no default, so it must be given.")
+    defaults = defaults_of(kind)
+    for name in annotations:
+        if name not in typed and name not in defaults:
+            raise InterpError(f"The setting {name!r} has no default, so it must be given.")
     return kind(**typed)
+
+
+def settings_of(config: ModelConfig) -> dict[str, Any]:
+    """What `config_from` makes the config from again."""
+    settings = {}
+    for name, annotation in annotations_of(type(config)).items():
+        settings[name] = as_stored(name, getattr(config, name))
+        validated(name, settings[name], annotation, strict=True)  # or it would fail only once all is collected
+    return settings
 
 
 def _is_given(flag: object) -> bool:
@@ -56,6 +65,8 @@ def _is_given(flag: object) -> bool:
 
 
 def _read(file: Path) -> dict[str, Any]:
+    if file.suffix in (".yaml", ".yml"):
+        raise InterpError(f"The config file {file} must be JSON or TOML, not YAML.")
     text = interp.read_text(file)
     try:
         content = tomllib.loads(text) if file.suffix == ".toml" else json.loads(text)

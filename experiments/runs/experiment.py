@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Generic
 
 from experiments.runs import massive
-from experiments.runs.config import Config, ExperimentConfig, ModelConfig, Speaker, on_its_date
+from experiments.runs.config import Config, ExperimentConfig, ModelConfig, Speaker, on_its_date, require_well_formed
 from experiments.runs.folder import RunFolder
 from experiments.runs.organisms.recipes import Organism, organism_named, with_organism
 from experiments.runs.plans.plan import Plan, Work
@@ -19,6 +19,7 @@ from experiments.runs.plans.planner import make_plan
 from experiments.runs.plans.shapes import Shapes
 from experiments.runs.result import Result
 from experiments.runs.run import Run
+from experiments.runs.settings import Mark, settings_with
 from experiments.runs.sources import warn_of_changed_records, with_files
 from experiments.runs.workers import collect_on_ray
 from interp import InterpError, checked
@@ -54,11 +55,7 @@ class Experiment(Generic[Config]):
     ) -> None:
         if not _COMMAND.fullmatch(name):
             raise InterpError(f"An experiment's name is a command, such as 'my-experiment', but this is {name!r}.")
-        if not issubclass(config, ModelConfig) or "__dataclass_fields__" not in vars(config):
-            raise WrongArgument(
-                f"{config.__name__} must extend runs.ExperimentConfig, "
-                "and be decorated with @dataclass(frozen=True, kw_only=True)."
-            )
+        require_well_formed(config)
         self.name = name
         self.config = config
         self.organisms = organisms or {}
@@ -181,5 +178,6 @@ def _settled(config: Config, folder: RunFolder) -> Config:
 
 
 def _only_takes_records(config: ModelConfig) -> bool:
-    """A setting called `records` holds work that was done elsewhere. With no model, workers would have none to do."""
-    return config.model is None and bool(getattr(config, "records", None))
+    """A table called `records` holds work that was done elsewhere. With no model, workers would have none to do."""
+    can_take_records = "records" in settings_with(Mark.TABLE, type(config))
+    return can_take_records and config.model is None and bool(getattr(config, "records", None))

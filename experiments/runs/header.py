@@ -15,6 +15,7 @@ import pandas as pd
 import interp
 from experiments.runs import checksums
 from experiments.runs.config import ModelConfig
+from experiments.runs.config_files import settings_of
 from interp import InterpError, InterpWarning
 
 FORMAT = "interp-toolkit/run"
@@ -33,7 +34,7 @@ def new_header(experiment: str, config: ModelConfig, inputs: object) -> Header:
         "format": FORMAT,
         "version": VERSION,
         "experiment": experiment,
-        "config": asdict(config),
+        "config": settings_of(config),
         "inputs_sha256": hashlib.sha256(json.dumps(inputs, default=_content_of).encode()).hexdigest(),
         "versions": versions,
         "collected": False,
@@ -63,7 +64,7 @@ def read_header(file: Path) -> Header:
 def changed_settings(begun: Header, asked: Header, free: Sequence[str] = ()) -> list[str]:
     """In words. A setting that did not exist when the run was begun has not changed."""
     changes = []
-    for name, value in json.loads(json.dumps(asked["config"])).items():
+    for name, value in asked["config"].items():
         before = begun["config"].get(name, value)
         if name not in free and before != value:
             changes.append(f"{name} was {before!r} and is now {value!r}")

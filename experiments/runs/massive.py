@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from experiments.runs.config import Config
+from experiments.runs.settings import annotations_of
 from interp import InterpError
 
 MASSIVE_FACT = "Massive activations"
@@ -16,9 +17,9 @@ MASSIVE_KEPT = "Massive tokens and rows are kept. A new run leaves them out, unl
 
 def settled(config: Config, begun: Mapping[str, Any] | None) -> Config:
     """The config with `massive` decided, if it has that setting: as the run was begun, and in a new one `skip`."""
-    if not hasattr(config, "massive"):
+    if annotations_of(type(config)).get("massive") != Literal["skip", "keep"] | None:
         return config
-    asked = config.massive
+    asked = config.massive  # type: ignore[attr-defined]
     if begun is not None and "massive" not in begun and asked == "skip":
         raise InterpError("It keeps massive activations.")
     default = "skip" if begun is None else begun.get("massive") or "keep"

@@ -1,19 +1,24 @@
 """The types of a config's settings. pydantic checks each value against its annotation."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+import datetime
+import json
+import os
+from collections.abc import Sequence, Set
+from contextlib import suppress
+from dataclasses import MISSING, asdict, fields, is_dataclass
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Protocol, get_args, get_origin, get_type_hints, runtime_checkable
 
+import numpy as np
 import pandas as pd
 import pydantic
 
 import interp
 from interp import InterpError
 
-PYDANTIC = pydantic.ConfigDict(arbitrary_types_allowed=True, use_attribute_docstrings=True)
+PYDANTIC = pydantic.ConfigDict(arbitrary_types_allowed=True, use_attribute_docstrings=True, extra="forbid")
 
 
 class Mark(Enum):
@@ -57,6 +62,25 @@ def settings_with(mark: Mark, kind: type) -> list[str]:
     return [name for name, annotation in annotations_of(kind).items() if _bears(annotation, mark)]
 
 
+def defaults_of(kind: type) -> dict[str, Any]:
+    """The default of each of a config's settings that has one."""
+    defaults = {}
+    for setting in fields(kind):
+        if setting.default is not MISSING:
+            defaults[setting.name] = setting.default
+        elif setting.default_factory is not MISSING:
+            defaults[setting.name] = setting.default_factory()
+    return defaults
+
+
+def as_stored(name: str, value: object) -> Any:
+    """A setting's value as `config.json` holds it."""
+    try:
+        return json.loads(_as_json(value))
+    except (TypeError, ValueError) as error:
+        raise InterpError(f"The setting {name!r} cannot be kept in config.json: {error}.") from None
+
+
 def validated(name: str, value: object, annotation: Any, *, strict: bool = False) -> Any:
     """The value as its annotation's type. With `strict`, text is no number, and a number is no truth value."""
     if _is_a_tuple(annotation):
@@ -65,16 +89,50 @@ def validated(name: str, value: object, annotation: Any, *, strict: bool = False
     elif isinstance(value, list) and any(map(_is_a_tuple, get_args(annotation))):
         value = tuple(value)  # JSON has no tuples
     try:
-        return _adapter(annotation).validate_python(value, strict=strict)
+        return _converted(value, annotation, strict=strict)
     except pydantic.ValidationError as error:
         demand = error.errors()[0]["msg"].replace("a valid ", "")
         demand = demand.replace("Input should be", "must be") if demand.startswith("Input") else f"is wrong ({demand})"
         raise InterpError(f"The setting {name!r} {demand}, but is {value!r:.60}.") from None
 
 
+def _converted(value: object, annotation: Any, *, strict: bool) -> Any:
+    adapter = _adapter(annotation)
+    try:
+        return adapter.validate_python((value,), strict=strict)[0]
+    except pydantic.ValidationError:
+        if strict:  # a flag or a file can give a path, an Enum or a dataclass only in its JSON form
+            with suppress(TypeError):
+                return adapter.validate_json(json.dumps([value], default=_as_plain), strict=True)[0]
+        raise
+
+
 @cache
 def _adapter(annotation: Any) -> pydantic.TypeAdapter:
-    return pydantic.TypeAdapter(annotation, config=PYDANTIC)
+    """For the value in a tuple of one, since pydantic takes no options for a bare dataclass."""
+    return pydantic.TypeAdapter(tuple[annotation], config=PYDANTIC)
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, allow_nan=False, default=_as_plain)
+
+
+def _as_plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, Set):
+        return sorted(value, key=_as_json)  # a set's own order differs between processes
+    if isinstance(value, pydantic.BaseModel):
+        return dict(value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"a {type(value).__name__} is not JSON")
 
 
 def _bears(annotation: object, mark: Mark) -> bool:

@@ -24,6 +24,8 @@ def with_files(config: Config, folder: Path) -> Config:
         if isinstance(source, tuple | list):
             numbered = enumerate(source, 1)
             paths[setting] = tuple(_path_of(table, f"{setting}-{number}", folder) for number, table in numbered)
+        elif type(source) is dict:  # a subclass is a Hugging Face data set with splits
+            paths[setting] = {key: _path_of(table, setting, folder) for key, table in source.items()}
         elif source is not None:
             paths[setting] = _path_of(source, setting, folder)
     return replace(config, **paths)
@@ -43,6 +45,8 @@ def _paths_in(config: ModelConfig) -> list[Path]:
     paths: list[Path] = []
     for setting in settings_with(Mark.TABLE, type(config)):
         source = getattr(config, setting) or ()
+        if isinstance(source, dict):
+            source = list(source.values())
         paths += map(Path, source if isinstance(source, tuple | list) else [source])
     return paths
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from experiments.runs.config import Config, split_endpoint
 from experiments.runs.plans.plan import Plan, Work
 from experiments.runs.plans.shapes import Shape, Shapes
+from experiments.runs.settings import Mark, settings_with
 
 _CHARACTERS_A_TOKEN = 4
 
@@ -28,7 +29,8 @@ def make_plan(count: Callable[[Config, Shapes], Sequence[Work]], config: Config,
         if shape is not None:
             local_models[str(work.model)] = shape
     scratch = getattr(config, "scratch", None)
-    scratch_folder = Path(scratch) if scratch else None
+    names_a_folder = "scratch" in settings_with(Mark.INCIDENTAL, type(config))
+    scratch_folder = Path(scratch) if scratch and names_a_folder else None
     return Plan(stages, local_models, scratch_folder, _note_on_unknown_models(stages, local_models))
 
 
