@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Schema = Mapping[str, Any]
 """A setting as JSON Schema describes it."""
 
-_FLAG_TYPES = {"integer": click.INT, "number": click.FLOAT, "string": click.STRING}
+_FLAG_TYPES: dict[str, click.ParamType] = {"integer": click.INT, "number": click.FLOAT, "string": click.STRING}
 _DEFAULT_IN_HELP = re.compile(r" *\[default: .*\]")
 
 
@@ -27,6 +27,13 @@ class WithInstalled(Commands):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*self.commands, *installed.command_names()})
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in self.commands:
+            installed.warn_if_hidden(args[0])
+        return super().resolve_command(ctx, args)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands or cmd_name not in installed.command_names():
@@ -59,7 +66,7 @@ class _FirstThatFits(click.ParamType):
         for kind in self._kinds:
             with suppress(click.BadParameter):
                 return kind.convert(value, param, ctx)
-        self.fail(f"{value!r} is none of {self.name}.", param, ctx)
+        raise click.BadParameter(f"{value!r} is none of {self.name}.", ctx, param)
 
 
 def command_for(experiment: "Experiment[Any]") -> click.Command:

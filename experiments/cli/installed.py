@@ -18,6 +18,8 @@ def command_names() -> set[str]:
 
 def entry_point_of(name: str) -> EntryPoint | None:
     matches = entry_points(group=GROUP, name=name.replace(" ", "."))
+    if built_in := next(filter(_is_built_in, matches), None):
+        return built_in
     if len({match.value for match in matches}) > 1:
         packages = " and ".join(sorted(_package_of(match) for match in matches))
         raise click.ClickException(f"Both {packages} have an experiment called {name!r}. Uninstall one.")
@@ -43,11 +45,23 @@ def load_experiment(name: str) -> "Experiment[Any] | None":
     return experiment
 
 
+def warn_if_hidden(built_in_name: str) -> None:
+    """Its author would otherwise take the built-in command's output for their own."""
+    for entry_point in entry_points(group=GROUP, name=built_in_name):
+        if not _is_built_in(entry_point):
+            whose = f"the experiment of that name in {_package_of(entry_point)}"
+            click.echo(f"Warning: `interp {built_in_name}` is built in, and hides {whose}. Rename that.", err=True)
+
+
 def summary_of(name: str) -> str:
     """For the list of commands: what its package says of itself, which can be read without importing that."""
     entry_point = next(iter(entry_points(group=GROUP, name=name)))
     summary = entry_point.dist and entry_point.dist.metadata.json.get("summary")
     return str(summary) if summary else f"An experiment of {_package_of(entry_point)}."
+
+
+def _is_built_in(entry_point: EntryPoint) -> bool:
+    return _package_of(entry_point).replace("_", "-") == "interp-toolkit"
 
 
 def _package_of(entry_point: EntryPoint) -> str:

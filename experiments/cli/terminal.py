@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -17,7 +18,7 @@ _INTERRUPTED = 130
 
 class Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[__name__] = shlex.join(["interp", *args])
+        ctx.meta[__name__] = shlex.join(["interp", *_without_shard(args)])
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -43,7 +44,7 @@ class Commands(click.Group):
 
 
 def typed_command() -> str:
-    """The command line, as it can be pasted into a shell."""
+    """The command line, as it can be pasted into a shell to do the whole run."""
     return click.get_current_context().meta[__name__]
 
 
@@ -58,6 +59,14 @@ def keep_to_usable_cores() -> None:
     if torch.get_num_threads() > cores and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(cores)
         threadpool_limits(cores)
+
+
+def _without_shard(args: list[str]) -> list[str]:
+    kept = []
+    for previous, word in pairwise(["", *args]):
+        if "--shard" not in (previous, word.partition("=")[0]):
+            kept.append(word)
+    return kept
 
 
 @contextmanager
