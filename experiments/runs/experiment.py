@@ -117,6 +117,8 @@ class Experiment(Generic[Config]):
             collect_on_ray(partial(self.collect, skip_plan=True), config, folder.path, placement, workers, ray_address)
         else:
             self._collect(Run(self.name, config, folder, model, placement))
+        if not (folder.path / "config.json").exists():
+            raise InterpError(f"The collection of {self.name} began no run. It needs `with run.collecting(inputs):`.")
         if command is not None:
             folder.note(command=command)
 

@@ -14,9 +14,9 @@ import pandas as pd
 import interp
 from experiments.runs import checksums
 from experiments.runs.config import Config, ModelConfig
-from experiments.runs.config_files import config_from
+from experiments.runs.config_files import config_from, settings_of
 from experiments.runs.header import VERSION, Header, changed_settings, new_header, read_header
-from experiments.runs.records import Record, as_lines, records_of
+from experiments.runs.records import NotJson, Record, as_json_value, as_lines, has_labels, records_of
 from experiments.runs.settings import Mark, settings_with
 from experiments.runs.stages import Stage
 from interp import InterpError, InterpWarning, write_atomically
@@ -40,6 +40,7 @@ class RunFolder:
         self._shared = interp.SharedWork(path, shard)
         self._header_file = self.path / "config.json"
         self._lines_by_stage: dict[str, str] = {}
+        self._started_stages: set[str] | None = None  # while this process is collecting
         self._weights: str | None = None
         self._last_header: Header | None = None  # as this process wrote it
         if self.path.exists() and not self.path.is_dir():
@@ -83,6 +84,8 @@ class RunFolder:
 
     def note_weights(self, model: interp.Model) -> None:
         """As `note_model`; and once any work is finished, the run goes on only with these weights."""
+        if self._last_header is None and not self._header_file.is_file():
+            raise InterpError("The model under study must be used inside `with run.collecting(inputs):`.")
         noted = self.header.get("weights")  # perhaps by an earlier version, whose fingerprints differ
         is_the_noted_one = noted is not None and model.has_fingerprint(noted)
         self._weights = noted if is_the_noted_one else model.fingerprint()
@@ -105,13 +108,16 @@ class RunFolder:
                 self._require_free()
                 self._write_header(asked)
             else:
-                self._require_same(begun, asked, [*unsettled, *_may_differ(config)])
-                self._write_header(_with_settings(begun, asked))
+                self._require_same(begun, asked, config, [*unsettled, *_may_differ(config)])
+                self._write_header(_with_settings(begun, config))
+        self._started_stages = set()
         try:
             yield
         except (InterpError, KeyboardInterrupt):
             self._withdraw(begun)
             raise
+        finally:
+            self._started_stages = None
         if self._lines_by_stage or not (self.path / _RECORDS).exists():
             # Whole and in order, whatever kills and other processes did to its lines.
             self._write_lines(_RECORDS, "".join(self._lines_by_stage.values()))
@@ -119,9 +125,7 @@ class RunFolder:
 
     def stage(self, name: str) -> Stage:
         """What `Run.stage` gives."""
-        # Only the last shard gets beyond a divided stage, so it must do all of any later one.
-        shard = None if self._lines_by_stage else self.shard
-        return Stage(self.path, name, shard, self._lines_by_stage, self._before_saving)
+        return Stage(self.path, name, self.shard, self._lines_by_stage, self._before_starting, self._before_saving)
 
     def has_begun(self, stage: str) -> bool:
         """Whether any batch of a stage is finished."""
@@ -152,14 +156,13 @@ class RunFolder:
 
     def write_json(self, name: str, content: object) -> None:
         """Estimates become `{"value", "low", "high"}`. NaN is refused: what is not known is `null`, with a reason."""
-        try:
-            text = _as_json(content)
-        except (TypeError, ValueError) as error:
-            raise InterpError(f"Cannot write {self.path / name}: {error}. Write None for what is not known.") from error
-        write_atomically(self.path / name, text + "\n")
+        write_atomically(self.path / name, json.dumps(self._as_json_value(name, content), indent=2) + "\n")
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        """Write `tables/NAME.csv`, without the index. No text in it can run as a spreadsheet formula."""
+        """Write `tables/NAME.csv`, with the index if that holds labels. No text in it can run as a formula."""
+        is_in_columns = set(table.index.names) <= set(table.columns)
+        if has_labels(table.index) and not is_in_columns:
+            table = table.reset_index(allow_duplicates=True)
         safe = table.map(_as_text).rename(columns=_as_text)
         text = safe.to_csv(index=False, float_format="%.6g", lineterminator="\r\n")  # so that a lone CR is quoted
         write_atomically(self.path / "tables" / f"{name}.csv", text)
@@ -187,6 +190,17 @@ class RunFolder:
             self._last_header = None
             self._header_file.unlink(missing_ok=True)
 
+    def _before_starting(self, stage: str) -> None:
+        may_come_back = self.shard is not None  # to a stage that it had to leave to the other shards
+        if self._started_stages is None or may_come_back:
+            return
+        if stage in self._started_stages:
+            raise InterpError(
+                f"The stage {stage!r} is run twice, and the second would take the results of the first. "
+                f"Give each a name of its own, such as '{stage}-1' and '{stage}-2'."
+            )
+        self._started_stages.add(stage)
+
     def _before_saving(self) -> None:
         """A finished run stays finished until new work is saved, so that a refused resume takes nothing from it."""
         if self._last_header:
@@ -207,9 +221,15 @@ class RunFolder:
                 self._write_header(header | {"checksums": known})
 
     def _write_header(self, header: Header) -> None:
-        as_read = json.loads(_as_json(header | {"version": VERSION}))
+        as_read = self._as_json_value("config.json", header | {"version": VERSION})
         self.write_json("config.json", checksums.sealed(as_read))
         self._last_header = header
+
+    def _as_json_value(self, file_name: str, content: object) -> Any:
+        try:
+            return as_json_value(content, Path(file_name).stem)
+        except NotJson as error:
+            raise InterpError(f"Cannot write {self.path / file_name}: {error}") from None
 
     def _count_records(self) -> int:
         with (self.path / _RECORDS).open("rb") as lines:
@@ -220,10 +240,10 @@ class RunFolder:
             if (self.path / name).exists():
                 raise InterpError(f"{self.path} is not a run folder, but already has {name!r}. Choose another.")
 
-    def _require_same(self, begun: Header, asked: Header, free: Sequence[str]) -> None:
+    def _require_same(self, begun: Header, asked: Header, config: ModelConfig, free: Sequence[str]) -> None:
         if begun["experiment"] != asked["experiment"]:
             raise InterpError(f"{self.path} holds a run of `interp {begun['experiment']}`. Choose another folder.")
-        changes = changed_settings(begun, asked, free)
+        changes = changed_settings(begun, config, free)
         if changes or begun["inputs_sha256"] != asked["inputs_sha256"]:
             raise InterpError(
                 f"{self.path} holds a different run: {'; '.join(changes) or 'the data has changed'}. "
@@ -235,8 +255,8 @@ class RunFolder:
         if self._weights is not None and header.get("weights", self._weights) != self._weights:
             raise InterpError(
                 f"{self.path} was begun with other weights than the model has now, or in another dtype "
-                f"(it was {header.get('model', {}).get('dtype')}). Choose another folder with --out, or "
-                "delete this one."
+                f"(it was {header.get('model', {}).get('dtype')}, which --dtype can name). Choose another folder with "
+                "--out, or delete this one."
             )
 
     def _require_collected(self) -> None:
@@ -270,24 +290,12 @@ def _may_differ(config: ModelConfig) -> list[str]:
     return settings_with(Mark.TABLE, type(config)) + settings_with(Mark.INCIDENTAL, type(config))
 
 
-def _with_settings(begun: Header, asked: Header) -> Header:
+def _with_settings(begun: Header, config: ModelConfig) -> Header:
     """The command that was noted holds only for the settings that it gave."""
-    header = begun | {"config": asked["config"]}
-    if changed_settings(begun, asked):
+    header = begun | {"config": settings_of(config)}
+    if changed_settings(begun, config):
         header.pop("command", None)
     return header
-
-
-def _as_json(content: object) -> str:
-    return json.dumps(content, indent=2, allow_nan=False, default=_as_plain)
-
-
-def _as_plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, pd.DataFrame) or not hasattr(value, "to_json"):
-        raise TypeError(f"a {type(value).__name__} is not JSON")
-    return value.to_json()
 
 
 def _as_text(cell: object) -> object:

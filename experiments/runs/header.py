@@ -1,21 +1,24 @@
 """`config.json`: what a run is, and whether another call is the same run."""
 
-import hashlib
 import json
 import platform
+import re
 import warnings
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, is_dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 import interp
-from experiments.runs import checksums
+from directions import Direction
+from experiments.runs import checksums, massive
 from experiments.runs.config import ModelConfig
 from experiments.runs.config_files import settings_of
+from experiments.runs.settings import annotations_of, defaults_of
 from interp import InterpError, InterpWarning
 
 FORMAT = "interp-toolkit/run"
@@ -25,6 +28,7 @@ Header = dict[str, Any]
 """The fields that docs/formats.md lists, and any that an experiment notes."""
 
 _LIBRARIES = ("interp-toolkit", "torch", "transformers", "scikit-learn", "numpy")
+_MEMORY_ADDRESS = re.compile(r"<.* at 0x[0-9a-f]+", re.IGNORECASE)
 _REQUIRED_FIELDS = {"version": int, "experiment": str, "config": dict, "inputs_sha256": str}
 
 
@@ -35,7 +39,7 @@ def new_header(experiment: str, config: ModelConfig, inputs: object) -> Header:
         "version": VERSION,
         "experiment": experiment,
         "config": settings_of(config),
-        "inputs_sha256": hashlib.sha256(json.dumps(inputs, default=_content_of).encode()).hexdigest(),
+        "inputs_sha256": _checksum_of(inputs),
         "versions": versions,
         "collected": False,
     }
@@ -61,14 +65,37 @@ def read_header(file: Path) -> Header:
     return header
 
 
-def changed_settings(begun: Header, asked: Header, free: Sequence[str] = ()) -> list[str]:
-    """In words. A setting that did not exist when the run was begun has not changed."""
+def changed_settings(begun: Header, config: ModelConfig, free: Sequence[str] = ()) -> list[str]:
+    """In words."""
+    earlier = _settings_as_begun(begun, config)
     changes = []
-    for name, value in asked["config"].items():
-        before = begun["config"].get(name, value)
-        if name not in free and before != value:
-            changes.append(f"{name} was {before!r} and is now {value!r}")
+    for name, value in settings_of(config).items():
+        if name in free:
+            continue
+        if name not in earlier:
+            changes.append(f"{name} did not exist and is now {value!r}")
+        elif earlier[name] != value and not _names_the_dtype_in_use(name, value, begun):
+            changes.append(f"{name} was {earlier[name]!r} and is now {value!r}")
     return changes
+
+
+def _settings_as_begun(begun: Header, config: ModelConfig) -> dict[str, Any]:
+    """A setting that the config has gained since counts as having been left at its default."""
+    stored = begun["config"]
+    is_of_first_release = "date" not in stored
+    if is_of_first_release:  # its presets have gained settings, and a command with one must still resume
+        return settings_of(config) | stored
+    gained = annotations_of(type(config)).keys() - stored.keys()
+    defaults = {name: value for name, value in defaults_of(type(config)).items() if name in gained}
+    if not defaults:
+        return stored
+    at_defaults = settings_of(massive.settled(replace(config, **defaults), stored).settled(stored))
+    return stored | {name: at_defaults[name] for name in defaults}
+
+
+def _names_the_dtype_in_use(name: str, value: object, begun: Header) -> bool:
+    """The default dtype depends on the device, so a run that moves may have to name the one that it began with."""
+    return name == "dtype" and value is not None and value == begun.get("model", {}).get("dtype")
 
 
 def _is_a_header(content: Any) -> bool:
@@ -76,6 +103,13 @@ def _is_a_header(content: Any) -> bool:
         return False
     has_its_fields = all(type(content.get(name)) is kind for name, kind in _REQUIRED_FIELDS.items())
     return has_its_fields and isinstance(content.get("checksums", {}), dict)
+
+
+def _checksum_of(inputs: object) -> str:
+    try:
+        return checksums.of_text(json.dumps(inputs, default=_content_of))
+    except TypeError as error:
+        raise InterpError(f"The inputs of `run.collecting` could not be compared when it resumes: {error}.") from None
 
 
 def _content_of(value: Any) -> Any:
@@ -90,8 +124,14 @@ def _content_of(value: Any) -> Any:
         return sorted(map(str, value))
     if isinstance(value, Mapping):
         return dict(value)
-    if getattr(value, "ndim", 0):
+    if isinstance(value, Direction):
+        return [value.layers, value.site, value.vectors]
+    if isinstance(value, Path) and value.is_file():
+        return checksums.of_file(value)
+    if isinstance(value, torch.Tensor) or getattr(value, "ndim", 0) > 0:
         return value.tolist()
     if hasattr(value, "column_names"):  # a Hugging Face data set
         return value[:]
+    if _MEMORY_ADDRESS.match(str(value)):
+        raise TypeError(f"the content of their {type(value).__name__} is not known")
     return str(value)

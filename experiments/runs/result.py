@@ -42,6 +42,8 @@ class Result:
         found = as_summary(summary)
         if not isinstance(found, dict):
             raise InterpError(f"A summary must be a dataclass or a dict, but this is a {type(summary).__name__}.")
+        if taken := found.keys() & {"finding", "checks"}:
+            raise InterpError(f"A summary cannot have {min(taken)!r}, which comes from the report. Rename it.")
         settings = _settings_in(folder)
         if planted := settings.get("planted"):
             report.finding = f"This is a tiny test model, in which the effect was planted: {planted} {report.finding}"

@@ -63,7 +63,8 @@ class Run(Generic[Config]):
         as collected.
 
         Args:
-            inputs: All that the work depends on beside the config: tables, arrays, dataclasses, or anything JSON.
+            inputs: All that the work depends on beside the config: tables, arrays, directions, dataclasses, or
+                anything JSON. A file's `Path` counts by its content, and any other object by its printed form.
             unsettled: Settings that no finished work depends on, and that may therefore change.
         """
         with self.folder.collecting(self.name, self.config, inputs, unsettled):
@@ -115,7 +116,11 @@ class Run(Generic[Config]):
         if not entry_points(group=_ENTRY_POINTS, name=words[0]):
             return ""
         settings = self.folder.path / "config.json"
-        return shlex.join(["interp", *words, "--config", str(settings), "--out", str(self.folder.path)])
+        words += ["--config", str(settings), "--out", str(self.folder.path)]
+        model = self.folder.header.get("model")
+        if model and self.config.dtype is None and (model["dtype"], model["device"]) != ("float32", "cpu"):
+            words += ["--dtype", model["dtype"]]  # the caller may have loaded it in another than the default
+        return shlex.join(["interp", *words])
 
     def _note_concessions(self) -> None:
         """A warning scrolls away, so the report repeats what an endpoint did otherwise than asked."""

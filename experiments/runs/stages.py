@@ -1,17 +1,18 @@
 """Work that survives a kill: each finished batch is a file of its own, and is never done again."""
 
-import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pandas as pd
+
 import interp
-from experiments.runs.progress import read_batch, write_batch
-from experiments.runs.records import Record, as_lines
+from experiments.runs.progress import Batch, checksum_of, read_batch, write_batch
+from experiments.runs.records import NotJson, Record, as_json_value, as_lines
 from interp import InterpError
 
 Item = TypeVar("Item")
@@ -25,13 +26,14 @@ class Stage:
     """One part of a collection, from `Run.stage`. Its batches are `progress/NAME/FIRST-LAST.json` in the run folder.
 
     Batches always have the same members, so a resumed run equals an unbroken one to the last bit. Processes on one
-    folder divide them among themselves.
+    folder divide them among themselves. A batch whose items have changed is done again, with a warning.
     """
 
     folder: Path
     name: str
     shard: str | None
     _lines_by_stage: dict[str, str]
+    _before_starting: Callable[[str], None]
     _before_saving: Callable[[], None]
 
     def __post_init__(self) -> None:
@@ -70,10 +72,13 @@ class Stage:
         """
         if batch < 1:
             raise InterpError(f"The batch of the stage {self.name!r} must be at least 1, but is {batch}.")
+        if not isinstance(items, Sized) or isinstance(items, Set | Mapping):
+            raise InterpError(f"The items of the stage {self.name!r} must be a list, but are a {type(items).__name__}.")
+        self._before_starting(self.name)
         starts = range(0, len(items), batch)
         spans = [range(start, min(start + batch, len(items))) for start in starts]
         with interp.progress_bar(len(items), self.name.capitalize(), "item") as bar:
-            batches = _Batches(self.folder, self.name, spans, bar.update)
+            batches = _Batches(self.folder, self.name, items, spans, bar.update)
 
             def do(number: int) -> None:
                 results = self._results(work, items, spans[number])
@@ -82,7 +87,9 @@ class Stage:
                     self._append(_lines_of(results, records))
                 batches.save(number, results)
 
-            shared = interp.SharedWork(self.folder, self.shard if records else None)
+            # Only the last shard gets beyond a divided stage, so it must do all of any later one.
+            is_divided = records is not None and not self._lines_by_stage
+            shared = interp.SharedWork(self.folder, self.shard if is_divided else None)
             shared.complete(batches.names, batches.is_done, do)
         if records is not None:
             self._lines_by_stage[self.name] = _lines_of(batches.results, records)
@@ -102,15 +109,18 @@ class Stage:
             if error.row is None:
                 raise
             raise InterpError(f"{where}: {error.problem}") from error
-        if not isinstance(results, Iterable) or isinstance(results, str | Mapping):
+        if not isinstance(results, Iterable) or isinstance(results, str | Set | Mapping | pd.DataFrame):
             raise InterpError(f"{where}: the work must return a list, but gave a {type(results).__name__}.")
         results = list(results)
         if len(results) != len(span):
             raise InterpError(f"{where}: the work must give one result for each item, but gave {len(results)}.")
-        try:
-            return json.loads(json.dumps(results, allow_nan=False, default=_as_plain))
-        except (TypeError, ValueError) as error:
-            raise InterpError(f"{where}: a result is not JSON ({error}). Write None for what is not known.") from None
+        plain_results = []
+        for position, result in zip(span, results, strict=True):
+            try:
+                plain_results.append(as_json_value(result, "result"))
+            except NotJson as error:
+                raise InterpError(f"In the stage {self.name!r}, at item {position + 1}: {error}") from None
+        return plain_results
 
     def _as_records(self, result: Any) -> list[Record]:
         records = result if isinstance(result, list) else [result]
@@ -130,12 +140,21 @@ class Stage:
 class _Batches:
     """A stage's files, and the results of those that are known to be finished, by this process or another."""
 
-    def __init__(self, folder: Path, stage: str, spans: Sequence[range], count_done: Callable[[int], object]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        stage: str,
+        items: Sequence[object],
+        spans: Sequence[range],
+        count_done: Callable[[int], object],
+    ) -> None:
+        self._stage = stage
         self._spans = spans
+        self._checksums = [checksum_of(items[span.start : span.stop]) for span in spans]
         self._files = [folder / "progress" / stage / f"{span[0]}-{span[-1]}.json" for span in spans]
         self._count_done = count_done
         self._finished: dict[int, list[Any]] = {}
-        self._damaged: set[int] = set()
+        self._warnings: set[str] = set()
         self.names = [f"{stage} {file.stem}" for file in self._files]
 
     @property
@@ -150,7 +169,7 @@ class _Batches:
         return number in self._finished
 
     def save(self, number: int, results: list[Any]) -> None:
-        write_batch(self._files[number], results)
+        write_batch(self._files[number], Batch(results, self._checksums[number]))
         self._finish(number, results)
 
     def _finish(self, number: int, results: list[Any]) -> None:
@@ -159,20 +178,26 @@ class _Batches:
 
     def _read(self, number: int) -> list[Any] | None:
         try:
-            return read_batch(self._files[number], len(self._spans[number]))
+            batch = read_batch(self._files[number], len(self._spans[number]))
         except interp.Damaged as error:
-            if number not in self._damaged:  # each is read several times, and is worth one warning
-                warnings.warn(str(error), interp.InterpWarning, stacklevel=1)
-            self._damaged.add(number)
+            self._warn_once(str(error))
             return None
+        if batch is None:
+            return None
+        if batch.items_sha256 not in (None, self._checksums[number]):
+            self._warn_once(
+                f"The items of the stage {self._stage!r} have changed since it was begun. Each batch that differs is "
+                "computed again. If nothing should have changed, look for an unseeded draw or a set's order."
+            )
+            return None
+        return batch.results
+
+    def _warn_once(self, message: str) -> None:
+        """Each batch is read several times."""
+        if message not in self._warnings:
+            warnings.warn(message, interp.InterpWarning, stacklevel=1)
+        self._warnings.add(message)
 
 
 def _lines_of(results: Iterable[Any], records: ToRecords) -> str:
     return as_lines(chain.from_iterable(map(records, results)))
-
-
-def _as_plain(value: Any) -> Any:
-    """NumPy's and PyTorch's numbers and arrays."""
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"it holds a {type(value).__name__}")
-    return value.tolist()
