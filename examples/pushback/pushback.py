@@ -33,7 +33,7 @@ def collect(run: runs.Run[Config]) -> None:
     groups = table.groups("group") if table.has("group") else table.texts()
     with run.collecting(inputs=[texts, groups]):
         objections = run.stage("objecting").map(partial(write_objections, run), texts, config.batch)
-        cases = list(zip(texts, groups, objections, strict=False))
+        cases = list(zip(texts, groups[: len(texts)], objections, strict=True))
         run.stage("asking").record(partial(ask_twice, run), cases, config.batch)
 
 
