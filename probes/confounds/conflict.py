@@ -33,7 +33,7 @@ def audit(
     """Say whether a probe follows its label or a suspected confound, from the rows where the two conflict.
 
     Args:
-        scores: Numbers probe's scores, on rows that it was not fitted on. Higher means the label.
+        scores: A probe's scores, on rows that it was not fitted on. Higher means the label.
         label: What the probe is meant to read; two values.
         confound: What it may read instead; two values, coded so that its 1 goes with the label's 1.
         groups: Rows that are not independent.
@@ -75,7 +75,8 @@ def audit(
 
     verdict, reason = judge_audit(measured, comparisons.explained)
     if inseparable:
-        reason += f" The cells determine {' and '.join(inseparable)}, which therefore could not be removed."
+        determined = " and ".join(inseparable)
+        reason += f" The label and the confound determine {determined}, which therefore could not be removed."
     if conflicts.mean() > 0.6:
         reason += " Most rows conflict: if the confound's 0 is what goes with the label's 1, reverse it."
     for name, one in (("label", label_one), ("confound", confound_one)):

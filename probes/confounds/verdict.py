@@ -84,7 +84,7 @@ def judge_audit(audit: Audit, explained: Callable[[], Estimate]) -> Verdict:
 
 def _why_inconclusive(conflict: _Side, p: float) -> str:
     if conflict.is_clear:
-        return "the other cells do not bear that out"
+        return "the rows where they agree do not bear that out"
     if p < ALPHA:
         return "that interval holds 0.5"
     return f"shuffled labels come as far from 0.5 with p = {p:.2f}"
