@@ -13,6 +13,7 @@ from matplotlib.text import Text
 import interp
 import probes
 from experiments import layer_sweep
+from experiments.layer_sweep.reporting.checks import run_checks
 from experiments.layer_sweep.reporting.finding import state_finding
 
 ROWS = np.arange(240)
@@ -57,10 +58,11 @@ def estimate(value, low, high):
 def test_the_finding_names_the_columns_and_classes(misled):
     result, _ = misled
     finding = result.summary["finding"]
-    assert finding.startswith("The column 'Is_True' seems readable from the model's activations, best at layer 1, but")
+    assert finding.startswith("The column 'Is_True' seems readable from the model's activations, best at layer 1 ")
+    assert "but what is read goes more with 'Price'." in finding
     assert "one marked 'yes' and one 'no'" in finding
     assert f"{result.sweep.best.value:.0%} of the time (95% interval {result.sweep.best.low:.0%} to" in finding
-    assert "On the 40 rows where 'Price' points to the wrong answer" in finding
+    assert "Among the 40 rows where 'Price' points to the wrong answer" in finding
     assert (result.audit.verdict, result.findings.confounding.positive) == ("follows the confound", "$5")
 
 
@@ -104,9 +106,33 @@ def test_the_worst_rows_are_those_that_conflict(misled):
 def test_every_verdict_of_the_audit_has_plain_words(misled, verdict, conflict, words):
     findings = misled[0].findings
     audit = replace(findings.confounding.audit, verdict=verdict, conflict=conflict)
-    finding = state_finding(replace(findings, confounding=replace(findings.confounding, audit=audit)))
+    findings = replace(findings, confounding=replace(findings.confounding, audit=audit))
+    finding = state_finding(findings)
     assert words in finding
     assert not JARGON.search(finding)
+    check = run_checks(findings)[-1]
+    assert check.name == "Not just 'Price'"
+    assert "Is_True" in check.detail
+    assert not JARGON.search(check.detail.replace("AUROC", ""))
+
+
+def test_a_pass_of_the_audit_does_not_hide_that_the_confound_moves_the_scores(misled):
+    findings = misled[0].findings
+    for effect, is_said in ((estimate(0.7, 0.6, 0.8), True), (estimate(0.5, 0.4, 0.6), False)):
+        audit = replace(findings.confounding.audit, verdict="follows the label", confound_effect=effect)
+        check = run_checks(replace(findings, confounding=replace(findings.confounding, audit=audit)))[-1]
+        assert ("also move with 'Price'" in check.detail) == is_said
+
+
+def finding_with(result, **of_the_sweep):
+    """The finding of a sweep that differs in these attributes, and has no confound."""
+    return state_finding(replace(result.findings, sweep=replace(result.sweep, **of_the_sweep), confounding=None))
+
+
+def test_the_finding_says_how_many_layers_were_tried_and_if_another_may_be_as_good(misled):
+    result, _ = misled
+    assert "best at layer 1 among the 2 tried. Given" in finding_with(result)
+    assert "among the 2 tried, though layer 0 may be as good." in finding_with(result, tied=list(result.sweep.curve))
 
 
 @pytest.mark.parametrize(

@@ -68,14 +68,44 @@ def _enough_groups(best: probes.Estimate, group_column: str | None) -> Check:
 
 def _not_just_the_confound(confounding: Confounding) -> Check:
     audit = confounding.audit
-    name = f"Not just {confounding.column!r}"
-    if audit.conflict is None:  # the audit's own reason would call the cells by their letters
+    name = f"Not just {confounding.confound_name!r}"
+    if audit.conflict is None:
         counts = [f"{cell.rows:,} have {confounding.describe(cell)}" for cell in confounding.cells if not cell.agrees]
         detail = (
             "Only rows where the two columns conflict can tell, and that takes several independent ones each way. "
             f"Here {'; '.join(counts)}. Collect more such rows."
         )
         return Check(name, "not testable", detail)
+    detail = _audit_in_words(confounding, audit.conflict)
     if audit.verdict == "not testable":
-        return Check(name, "not testable", audit.reason)
-    return Check.that(name, audit.verdict == "follows the label", audit.reason)
+        return Check(name, "not testable", detail)
+    return Check.that(name, audit.verdict == "follows the label", detail)
+
+
+def _audit_in_words(confounding: Confounding, conflict: probes.Estimate) -> str:
+    """The audit's own reason speaks of cells and covariates, and does not know what the columns are called."""
+    audit = confounding.audit
+    label = repr(confounding.label_name)
+    confound = repr(confounding.confound_name)
+    sentences = [f"On the {conflict.n:,} rows where the two conflict, the AUROC for {label} is {conflict:.2f}."]
+    if audit.adjusted is not None:
+        sentences.append(f"With the effect of the texts' length removed, it is {audit.adjusted:.2f}.")
+    else:
+        sentences.append("No effect of the texts' length was removed.")
+    if audit.confound_effect is not None:
+        sentences.append(f"Among rows with the same {label}, that for {confound} is {audit.confound_effect:.2f}.")
+
+    conclusions = {
+        "follows the label": f"The probe sides with {label}.",
+        "follows the confound": f"The probe follows {confound}.",
+        "follows both": "The probe follows both, as would a probe of one thing that lies behind the two.",
+        "follows the covariates": "The length may explain the result.",
+        "inconclusive": "These rows do not show which of the two the probe follows.",
+        "not testable": f"With so few rows where they agree, following {confound} in reverse would score the same.",
+    }
+    sentences.append(conclusions[audit.verdict])
+    if audit.verdict == "follows the label" and audit.confound_effect and audit.confound_effect.excludes(0.5):
+        sentences.append(f"Its scores also move with {confound}.")
+    if audit.verdict == "inconclusive" and audit.null is not None and conflict.excludes(0.5):
+        sentences.append(f"A verdict also needs p < 0.01 against shuffled labels, and here p = {audit.null.p:.3f}.")
+    return " ".join(sentences)

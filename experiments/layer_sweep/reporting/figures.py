@@ -70,10 +70,10 @@ def add_factorial(report: Report, confounding: Confounding) -> None:
         "Each curve is a direction in the activations, tested on rows that it was not fitted on. Above 0.5 it sides "
         f"with {label!r}, and below with {confound!r}, so the curves part where the model represents the two apart. "
         f"The direction for {label!r} (saved as w_truth.safetensors) and that for {confound!r} (w_meta) weigh all "
-        "four pairings of their values equally. The mixed one (w_mix) contrasts only the rows that agree, as an "
-        "ordinary probe mostly does. The first two are not at right angles: their cosine runs from "
-        f"{cosines.min():.2f} to {cosines.max():.2f} over the layers. The bands are 95% intervals, and take the "
-        "fitted directions as given."
+        "four pairings of their values equally. The mixed one (w_mix) contrasts only the rows that agree, as "
+        "would a probe that never saw a conflict. The two columns' directions need not be at right angles: their "
+        f"cosine runs from {cosines.min():.2f} to {cosines.max():.2f} over the layers. The bands are 95% intervals, "
+        "and take the fitted directions as given."
     )
     title = f"Three directions, on only the {conflicting:,} rows where {label!r} and {confound!r} conflict"
     report.add_figure("factorial", title, caption, partial(_draw_factorial, confounding.layers, label, confound))

@@ -36,13 +36,25 @@ def _verdict(findings: Findings) -> str:
         place += f" with --pool {sweep.choice.pooling}"
     if len(sweep.curve) > 1:
         place = f"best {place}"
+    layers_tried = len({choice.layer for choice in sweep.curve})
+    if layers_tried > 1:
+        place += f" among the {layers_tried} {'layers ' if sweep.choice.pooling else ''}tried"
     confounding = findings.confounding
     if confounding is not None and confounding.audit.verdict == "follows the confound":
         return (
             f"The column {label!r} seems readable from the model's activations, {place}, "
             f"but what is read goes more with {confounding.confound_name!r}."
         )
-    return f"The column {label!r} can be read from the model's activations, {place}."
+    return f"The column {label!r} can be read from the model's activations, {place}{_rivals(sweep)}."
+
+
+def _rivals(sweep: probes.SweepResult) -> str:
+    """The best layer alone would overstate how sharply it is located."""
+    others = [layer for layer in sweep.tied_layers if layer != sweep.best_layer]
+    if not others:
+        return ""
+    which = f"layer {others[0]}" if len(others) == 1 else f"{len(others)} other layers"
+    return f", though {which} may be as good"
 
 
 def _score(findings: Findings) -> str:
@@ -92,7 +104,7 @@ def _against_confound(confounding: Confounding) -> str:
     is_reversed = audit.verdict == "follows the confound" and audit.conflict.value > 0.5
     if is_reversed and audit.agreement is not None:
         how_often = _how_often(audit.agreement)
-        return f"It follows {confound!r} in reverse: where the two columns agree, it is right {how_often}."
+        return f"It follows {confound!r} in reverse: where the two columns agree, it tells which is which {how_often}."
 
     conclusions = {
         "follows the label": f"so it does not just follow {confound!r}",
@@ -102,8 +114,8 @@ def _against_confound(confounding: Confounding) -> str:
         "inconclusive": "and which of the two columns it follows is inconclusive",
     }
     return (
-        f"On the {audit.conflict.n:,} rows where {confound!r} points to the wrong answer, "
-        f"it is right {_how_often(audit.conflict)}, {conclusions[audit.verdict]}."
+        f"Among the {audit.conflict.n:,} rows where {confound!r} points to the wrong answer, "
+        f"it tells which is which {_how_often(audit.conflict)}, {conclusions[audit.verdict]}."
     )
 
 

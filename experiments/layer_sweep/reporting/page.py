@@ -57,7 +57,7 @@ def _add_audit_table(report: Report, confounding: Confounding) -> None:
     confound = confounding.confound_name
     comparisons = {
         f"{label!r}, where the two conflict": audit.conflict,
-        "The same, with the effect of length (the only covariate) removed": audit.adjusted,
+        "The same, with the effect of the texts' length removed": audit.adjusted,
         f"{label!r}, where the two agree": audit.agreement,
         f"{label!r}, among rows with the same {confound!r}": audit.label_effect,
         f"{confound!r}, among rows with the same {label!r}": audit.confound_effect,
