@@ -1,6 +1,7 @@
 """A metric by layer."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from probes.metrics.estimate import Estimate
 from probes.plots.style import BASELINE_NAMES, FAINT, GREY, METRIC_NAMES, axes, colour, legend_beside, literal
 
 _BASELINE_LINES = {"shuffled": (GREY, ":"), "length": ("#E69F00", "-."), "bag_of_words": ("#000000", "--")}
+_MOST_TICKS = 10
 
 
 @checked
@@ -50,7 +52,8 @@ def plot_layers(
     for index, (name, curve) in enumerate(_curves(table)):
         _draw_curve(ax, curve.sort_values("layer"), metric, name, colour(index))
     if best is not None:
-        ax.plot(*best, "o", markersize=11, fillstyle="none", color="black", label=f"best: layer {best[0]}")
+        name = f"best: layer {best[0]}"
+        ax.plot(*best, "o", markersize=11, fillstyle="none", color="black", label=name, clip_on=False)
     if "tied" in table and table["tied"].sum() > 1:
         tied = table[table["tied"]]
         name = "cannot be told\nfrom the best"
@@ -61,9 +64,18 @@ def plot_layers(
 
     bottom, _ = ax.get_ylim()
     ax.set_ylim(min(bottom, chance - 0.05), 1.02)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _mark_layers(ax, sorted(set(table["layer"])))
     legend_beside(ax)
     return ax
+
+
+def _mark_layers(ax: Axes, layers: Sequence[int]) -> None:
+    """A tick at each layer if there is room, so that none stands at a layer that was not measured."""
+    gaps = [second - first for first, second in pairwise(layers)]
+    if gaps and sum(gaps) <= _MOST_TICKS * min(gaps):
+        ax.set_xticks(layers)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _curves(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -40,8 +40,10 @@ def colour(index: int) -> str:
 def literal(text: object, limit: int = 32) -> str:
     """A user's text as a label: at most `limit` characters, and with no meaning to matplotlib."""
     words = " ".join(str(text).split())
-    if len(words) > limit:
-        words = words[: limit - 1] + "…"
+    if len(words) > limit:  # long names often differ only at their end
+        head = limit // 2
+        tail = limit - head - 1
+        words = f"{words[:head]}…{words[len(words) - tail :]}"
     if words.startswith("_"):  # a legend would leave it out
         words = _ZERO_WIDTH_SPACE + words
     return words.replace("$", r"\$")  # or it would be read as mathematics

@@ -56,3 +56,16 @@ def test_every_curve_is_in_the_legend_and_a_title_of_the_users_stays():
     probes.plot_layers({"_a": [ESTIMATE], "b": [ESTIMATE]}, ax, ylabel="AUROC on negations")
     assert (legend_of(ax), ax.get_title(), ax.get_ylabel()) == (["_a", "b"], "Mine", "AUROC on negations")
     assert legend_of(probes.plot_estimates({"a": {"_x": ESTIMATE, "y": 0.5}}, new_axes())) == ["_x", "y"]
+
+
+def test_long_names_that_differ_at_their_end_stay_apart():
+    names = [f"Statements about the cities of the whole world, {kind}" for kind in ("affirmed", "negated")]
+    first, second = legend_of(probes.plot_layers({name: [ESTIMATE] for name in names}, new_axes()))
+    assert (first, len(first)) == ("Statements about the c…whole world, affirmed", 44)
+    assert second.endswith("negated")
+
+
+def test_a_few_layers_have_a_tick_each():
+    few = probes.plot_layers([ESTIMATE] * 3, new_axes(), layers=[2, 14, 26])
+    assert few.get_xticks().tolist() == [2, 14, 26]
+    assert len(probes.plot_layers([ESTIMATE] * 30, new_axes()).get_xticks()) <= 12
