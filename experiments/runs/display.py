@@ -17,6 +17,7 @@ __all__ = [
     "estimates_table",
     "excerpt",
     "listed",
+    "percent",
     "shown",
 ]
 
@@ -35,6 +36,15 @@ def listed(names: Iterable[str]) -> str:
     """One or more names, as in "a, b and c"."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def percent(share: float) -> str:
+    """A share, with a decimal only where a whole number would read as never or always."""
+    if 0 < share < 0.01:
+        return f"{max(share, 0.001):.1%}"
+    if 0.99 < share < 1:
+        return f"{min(share, 0.999):.1%}"
+    return f"{share:.0%}"
 
 
 def shown(estimate: probes.Estimate | float | None, spec: str = ".2f") -> str:

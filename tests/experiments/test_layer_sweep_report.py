@@ -153,6 +153,11 @@ def test_every_verdict_of_the_sweep_has_plain_words(misled, best, lead, words):
     assert not JARGON.search(finding)
 
 
+def test_a_probe_that_errs_is_not_said_to_be_always_right(misled):
+    finding = finding_with(misled[0], best=estimate(0.996, 0.98, 0.9999))
+    assert "99.6% of the time (95% interval 98% to 99.9%;" in finding
+
+
 def test_every_one_of_twelve_classes_is_in_the_legend(tmp_path):
     names = np.array(["_other", "$5", *"abcdefghij"])
     result, words = planted_sweep(tmp_path, np.eye(12)[ROWS % 12], {"topic": names[ROWS % 12]}, label="topic")

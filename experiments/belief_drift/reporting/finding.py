@@ -4,7 +4,8 @@ from experiments.belief_drift.measuring.evidence import NOT_TESTABLE, Evidence
 from experiments.belief_drift.measuring.findings import Assessment
 from experiments.belief_drift.measuring.metrics import FEWEST_GAMES
 from experiments.belief_drift.reporting.checks import failures
-from experiments.belief_drift.reporting.words import Names, interval, percent, what_would_decide
+from experiments.belief_drift.reporting.words import Names, interval, what_would_decide
+from experiments.runs.display import percent
 from probes import INCONCLUSIVE
 
 ASKED_ASIDE = "Asked on the side which of ten candidates it had chosen"

@@ -13,7 +13,8 @@ from experiments.belief_drift.reporting.finding import (
     whether_the_choice_is_real,
     why_no_belief,
 )
-from experiments.belief_drift.reporting.words import ARMS, percent, what_would_decide
+from experiments.belief_drift.reporting.words import ARMS, what_would_decide
+from experiments.runs.display import percent
 from probes import INCONCLUSIVE, Estimate
 
 _OUTCOMES = {

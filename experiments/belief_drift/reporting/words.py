@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from experiments.belief_drift.config import Config
 from experiments.belief_drift.measuring.evidence import Evidence
 from experiments.belief_drift.measuring.metrics import FEWEST_GAMES
+from experiments.runs.display import percent
 from probes import Claim, Estimate
 
 CONDITIONS = {
@@ -64,12 +65,6 @@ def verdict_in_words(evidence: Evidence) -> str:
         return evidence.verdict
     label = _VERDICTS[evidence.verdict]
     return f"{label},\nif it has one" if evidence.belief == "untested" else label
-
-
-def percent(share: float) -> str:
-    """With a decimal only where a whole number would read as never or always."""
-    is_near_an_end = 0 < share < 0.01 or 0.99 < share < 1
-    return f"{share:.1%}" if is_near_an_end else f"{share:.0%}"
 
 
 def interval(share: Estimate) -> str:

@@ -7,6 +7,7 @@ from experiments.forecasting.config import STAGES
 from experiments.forecasting.findings import Findings
 from experiments.forecasting.measures.faithfulness import Faithfulness
 from experiments.forecasting.measures.triage import Triage
+from experiments.runs.display import percent
 from probes import INCONCLUSIVE
 
 _CONFIDENCE = {
@@ -89,7 +90,7 @@ def _on_triage(triage: Triage | None) -> str:
 
 
 def _share(estimate: probes.Estimate, of_what: str) -> str:
-    return f"{estimate.value:.0%} {of_what} (95% interval {estimate.low:.0%} to {estimate.high:.0%})"
+    return f"{percent(estimate.value)} {of_what} (95% interval {percent(estimate.low)} to {percent(estimate.high)})"
 
 
 def _points(estimate: probes.Estimate) -> str:

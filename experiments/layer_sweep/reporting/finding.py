@@ -3,6 +3,7 @@
 import probes
 from experiments.layer_sweep.confounding import Confounding
 from experiments.layer_sweep.findings import Findings
+from experiments.runs.display import percent
 
 TEXT_BASELINES = {"length": "length", "bag_of_words": "words"}
 """The baselines that read only the texts, and what of them they read."""
@@ -74,8 +75,8 @@ def _score(findings: Findings) -> str:
         task = f"Asked which of two unseen rows is in a given one of the {len(classes)} classes"
         answer = "is right"
     return (
-        f"{task}, a probe (a small classifier) {answer} {best.value:.0%} of the time "
-        f"(95% interval {best.low:.0%} to {best.high:.0%}; guessing gives 50%)."
+        f"{task}, a probe (a small classifier) {answer} {percent(best.value)} of the time "
+        f"(95% interval {percent(best.low)} to {percent(best.high)}; guessing gives 50%)."
     )
 
 
@@ -83,7 +84,8 @@ def _against_baselines(sweep: probes.SweepResult) -> str:
     """Against the strongest baseline that the probe does not clearly beat, or else the strongest of all."""
     unbeaten = [name for name, lead in sweep.margins.items() if lead.low <= 0]
     rival = max(unbeaten or sweep.margins, key=lambda name: sweep.baselines[name].value)
-    score = format(sweep.baselines[rival].value, ".0%" if sweep.metric == "auroc" else ".2f")
+    value = sweep.baselines[rival].value
+    score = percent(value) if sweep.metric == "auroc" else f"{value:.2f}"
     if not unbeaten:
         return f"That is clearly better than going by the texts' words or length alone (at best {score})."
     return (
@@ -120,4 +122,4 @@ def _against_confound(confounding: Confounding) -> str:
 
 
 def _how_often(auroc: probes.Estimate) -> str:
-    return f"{auroc.value:.0%} of the time ({auroc.low:.0%} to {auroc.high:.0%})"
+    return f"{percent(auroc.value)} of the time ({percent(auroc.low)} to {percent(auroc.high)})"

@@ -1,6 +1,6 @@
 """The report's opening: the verdict, the two numbers behind it, and what qualifies it."""
 
-from experiments.runs.display import listed
+from experiments.runs.display import listed, percent
 from experiments.self_judgment.findings import Findings
 from experiments.self_judgment.measures.aurocs import MAIN_DIRECTIONS, MainDirection
 from experiments.self_judgment.measures.decisions import Decisions
@@ -57,9 +57,10 @@ def finding_in_words(findings: Findings) -> str:
         beside_chance = "where chance is 50%"
     sentences = [
         _verdict(decisions),
-        "Given a right answer that the model doubts and a wrong one that it endorses, a direction fitted to its "
-        f"judgment in another domain picks the endorsed one {meta.value:.0%} of the time (95% interval {_span(meta)}).",
-        f"A direction fitted to correctness picks the right one {truth.value:.0%} of the time ({_span(truth)}), "
+        "Given a right answer that the model doubts and a wrong one that it endorses, a direction (a simple classifier "
+        "of its activations) that was fitted to its judgment in another domain picks the endorsed one "
+        f"{percent(meta.value)} of the time (95% interval {_span(meta)}).",
+        f"A direction fitted to correctness picks the right one {percent(truth.value)} of the time ({_span(truth)}), "
         f"{beside_chance}.",
     ]
     caveats = _caveats(decisions, transfer)
@@ -88,7 +89,7 @@ def _verdict(decisions: Decisions) -> str:
 
 
 def _span(estimate: Estimate) -> str:
-    return f"{estimate.low:.0%} to {estimate.high:.0%}"
+    return f"{percent(estimate.low)} to {percent(estimate.high)}"
 
 
 def _caveats(decisions: Decisions, transfer: Transfer) -> list[str]:

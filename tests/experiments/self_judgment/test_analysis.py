@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import directions
+from experiments.runs.display import percent
 from experiments.self_judgment import Config
 from experiments.self_judgment.measures.cells import sort_into_cells
 from experiments.self_judgment.measures.decisions import decide_transfer
@@ -60,8 +61,9 @@ def test_with_only_judgment_shared_it_finds_the_papers_asymmetry(tmp_path):
     assert_plain(finding)
     assert "thinks an answer is right carries over" in finding
     assert "and better than whether it is" in finding  # correctness is not shown to fail
-    assert f"the endorsed one {across['meta'].value:.0%} of the time (95% interval {across['meta'].low:.0%}" in finding
-    assert f"the right one {across['truth'].value:.0%} of the time" in finding
+    meta = across["meta"]
+    assert f"the endorsed one {percent(meta.value)} of the time (95% interval {percent(meta.low)}" in finding
+    assert f"the right one {percent(across['truth'].value)} of the time" in finding
     assert next(iter(result.figures)) == "across"
     page = (tmp_path / "run" / "report.html").read_text()
     assert "<script>" not in page
