@@ -141,6 +141,7 @@ def test_the_finding_says_how_many_layers_were_tried_and_if_another_may_be_as_go
         (estimate(0.9, 0.8, 1.0), estimate(0.2, 0.1, 0.3), "clearly better than going by the texts' words or length"),
         (estimate(0.9, 0.8, 1.0), estimate(0.2, -0.1, 0.3), "not clearly better than going by the texts' words alone"),
         (estimate(0.5, 0.45, 0.55), estimate(0.2, 0.1, 0.3), "could not be read"),
+        (estimate(0.2, 0.1, 0.3), estimate(0.2, 0.1, 0.3), "worse than guessing, as happens when near-copies"),
         (estimate(0.6, 0.4, 0.8), estimate(0.2, 0.1, 0.3), "It is inconclusive whether"),
     ],
 )

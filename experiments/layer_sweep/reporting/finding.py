@@ -13,7 +13,12 @@ def state_finding(findings: Findings) -> str:
     """Two to four sentences: the verdict, its number, its main limit, and what the audit found."""
     sweep = findings.sweep
     sentences = [_verdict(findings), _score(findings)]
-    if sweep.verdict == "not readable":
+    if sweep.best.high < sweep.chance:
+        sentences.append(
+            "That is worse than guessing, as happens when near-copies with opposite labels are split between training "
+            "and testing; --group keeps them together."
+        )
+    elif sweep.verdict == "not readable":
         sentences.append("Another kind of probe, or more rows to learn from, might still find it.")
     elif sweep.verdict == "inconclusive":
         sentences.append("More rows could decide it.")
