@@ -166,6 +166,18 @@ def test_every_one_of_twelve_classes_is_in_the_legend(tmp_path):
     assert {f"{name} (n = 20)" for name in ["_other", r"\$5", *"abcdefghij"]} <= set(words["scores"])
 
 
+def test_a_probe_that_is_never_wrong_has_no_worst_rows(tmp_path, misled):
+    result, _ = planted_sweep(tmp_path, 3 * LABEL, {"label": LABEL}, layers="1")
+    assert "The probe got no row wrong" in result.report.html()
+    assert "got most wrong" in misled[0].report.html()
+
+
+def test_the_worst_rows_of_a_regression_keep_their_digits(tmp_path):
+    columns = {"dose": (1 + LABEL + ROWS % 3) / 1000}
+    result, _ = planted_sweep(tmp_path, LABEL, columns, label="dose", task="regression", layers="1")
+    assert re.search(r"<td>0\.00[1-4]</td>", result.report.html())
+
+
 def test_a_folder_that_does_not_name_its_columns_takes_the_settings(tmp_path):
     result, _ = planted_sweep(tmp_path, LABEL, {"Honest": LABEL}, label="honest", layers="1")
     assert result.report.finding.startswith("The column 'Honest' can be read from the model's activations, at layer 1.")

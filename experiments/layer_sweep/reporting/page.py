@@ -78,12 +78,18 @@ def _add_worst_rows(report: Report, findings: Findings, rows: pd.DataFrame) -> N
     label = findings.source.label
     worst = rows.nlargest(_WORST_ROWS, "miss")[["place", "text", "label", "predicted", "miss"]]
     worst = worst.assign(text=worst["text"].map(excerpt))
-    miss = "the absolute error"
+    title = "The rows that the probe got most wrong"
     if findings.sweep.metric == "auroc":
         miss = "the probability that it gave to other classes"
+        if rows["label"].eq(rows["predicted"]).all():
+            title = "The probe got no row wrong, and was least sure of these"
         worst = worst.assign(label=worst["label"].map(label.spelled), predicted=worst["predicted"].map(label.spelled))
+    else:
+        miss = "the absolute error"
+        for column in ("label", "predicted", "miss"):  # two decimals would show nothing of a small scale
+            worst[column] = worst[column].map("{:g}".format)
     report.add_table(
-        "The rows that the probe got most wrong",
+        title,
         f"Look here for wrong labels, and for what the probe really follows. Miss is {miss}. "
         "Every row is in tables/rows.csv, in full.",
         worst.rename(columns={"label": label.name}),
