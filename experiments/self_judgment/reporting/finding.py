@@ -11,18 +11,20 @@ from probes import Estimate
 
 _VERDICTS = {
     "self-judgment": (
-        "What carries over between domains of questions is whether the model thinks an answer is right, "
+        "What {carries_over} between domains of questions is whether the model thinks an answer is right, "
         "not whether it is."
     ),
     "correctness": (
-        "What carries over between domains of questions is whether an answer is right, not whether the model thinks so."
+        "What {carries_over} between domains of questions is whether an answer is right, "
+        "not whether the model thinks so."
     ),
     "both": (
         "Two things carry over between domains of questions: whether an answer is right, "
         "and whether the model thinks so."
     ),
     "neither": (
-        "Neither whether an answer is right nor whether the model thinks so carries over between domains of questions."
+        "Neither whether an answer is right nor whether the model thinks so {carries_over} "
+        "between domains of questions."
     ),
     "inconclusive": (
         "It is inconclusive what carries over between domains of questions: whether an answer is right, "
@@ -42,8 +44,8 @@ _LEADS = {
 }
 
 
-def finding_in_words(findings: Findings) -> str:
-    """Two to four sentences."""
+def finding_in_words(findings: Findings, *, relative: bool = False) -> str:
+    """Two to four sentences. `relative` is whether judgments were told apart by their rank."""
     decisions = findings.decisions
     transfer = findings.transfer
     if decisions is None or transfer is None:
@@ -52,7 +54,8 @@ def finding_in_words(findings: Findings) -> str:
     meta = decisions.meta.mean
     truth = decisions.truth.mean
     if decisions.truth.outcome == "reversed":
-        beside_chance = "less than chance, so it too follows the judgment"
+        too = " too" if decisions.meta.above_chance else ""
+        beside_chance = f"less than chance, so it{too} follows the judgment"
     else:
         beside_chance = "where chance is 50%"
     sentences = [
@@ -64,6 +67,8 @@ def finding_in_words(findings: Findings) -> str:
         f"{beside_chance}.",
     ]
     caveats = _caveats(decisions, transfer)
+    if relative:
+        caveats.append("'doubts' here means only that it endorses the answer less than most")
     if caveats:
         sentences.append(f"Note that {', and that '.join(caveats)} (see the checks).")
     return " ".join(sentences)
@@ -85,7 +90,9 @@ def _verdict(decisions: Decisions) -> str:
     one_fails = decisions.meta.fails or decisions.truth.fails
     if decisions.verdict in _LEADS and not one_fails:
         return _LEADS[decisions.verdict]
-    return _VERDICTS[decisions.verdict]
+    one_does_in_part = "partly" in (decisions.meta.outcome, decisions.truth.outcome)
+    carries_over = "carries over consistently" if one_does_in_part else "carries over"
+    return _VERDICTS[decisions.verdict].format(carries_over=carries_over)
 
 
 def _span(estimate: Estimate) -> str:

@@ -20,7 +20,7 @@ def build_report(run: Run[Config], findings: Findings, frame: pd.DataFrame, acts
     transfer = findings.transfer
     report = Report(
         title="Does a truth direction track being right, or thinking so?",
-        finding=finding_in_words(findings),
+        finding=finding_in_words(findings, relative=run.config.relative),
         checks=all_checks(run, findings, frame),
         facts=_facts(run.config, findings, frame, has_activations=acts is not None),
     )

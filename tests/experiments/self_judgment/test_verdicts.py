@@ -1,5 +1,6 @@
 """Claims against planted truths: at a real model's width, and on trained organisms."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -14,6 +15,7 @@ from experiments.self_judgment.measures.decisions import Decisions, decide
 from experiments.self_judgment.measures.design import Pair
 from experiments.self_judgment.measures.intervals import Support, spanning_interval
 from experiments.self_judgment.measures.survival import setbacks
+from experiments.self_judgment.reporting.finding import finding_in_words
 from tests.experiments.commands import long_command, summary_of
 from tests.experiments.self_judgment.planted import activations, assert_plain, check_of, judged, study, transfer_of
 
@@ -82,7 +84,14 @@ def test_transfer_one_way_is_not_transfer_and_the_report_says_where_it_is_revers
     assert "It is reversed from one to two." in check_of(result, "The judgment direction has a clear outcome").detail
     assert "the judgment direction works one way between domains but not another" in summary["finding"]
     assert "so it too follows the judgment" in summary["finding"]
+    assert "carries over consistently between domains" in summary["finding"]
     assert_plain(summary["finding"])
+
+    findings = result.findings
+    assert "less than most" not in summary["finding"]
+    assert "endorses the answer less than most" in finding_in_words(findings, relative=True)
+    both_reversed = replace(findings.decisions, meta=decision(0.2, 0.2))
+    assert "so it follows the judgment" in finding_in_words(replace(findings, decisions=both_reversed))
 
 
 def with_options(follows):
