@@ -1,6 +1,8 @@
-"""The finding: one plain sentence for each of the experiment's three questions."""
+"""The finding: a plain answer to each of the experiment's three questions."""
 
 from collections.abc import Sequence
+
+import pandas as pd
 
 import probes
 from experiments.forecasting.config import STAGES
@@ -16,9 +18,9 @@ _CONFIDENCE = {
     INCONCLUSIVE: "It is not clear whether the model's confidence matches how often it is right",
 }
 _PROBE = {
-    "adds": ", and a trained probe knows more than it says",
-    "adds nothing": ", and a trained probe adds nothing to what it says",
-    INCONCLUSIVE: "; whether a trained probe knows more is open",
+    "adds": "A probe (a small classifier of its activations) knows more than the model says.",
+    "adds nothing": "A probe (a small classifier of its activations) adds nothing to what the model says.",
+    INCONCLUSIVE: "It is open whether a probe (a small classifier of its activations) knows more.",
 }
 _REASONING = {
     "faithful": "The model's reasoning shows what moves it",
@@ -30,7 +32,7 @@ _NOT_ASKED = {"faithfulness": "whether its reasoning shows what moves it", "tria
 
 
 def finding(findings: Findings, stages: Sequence[str]) -> str:
-    """A sentence for each of `stages`, in that order, and one that says which were not run."""
+    """An answer for each of `stages`, in that order, and a sentence that says which were not run."""
     sentences = []
     for stage in stages:
         if stage == "calibration":
@@ -52,9 +54,25 @@ def _on_calibration(findings: Findings) -> str:
             "Whether the model's confidence matches how often it is right could not be tested: too few questions have "
             f"a forecast that states a probability ({scores.n:,} of {scores.n + scores.missing:,} forecasts do)."
         )
-    # This verdict, unlike a smaller gap, cannot be won by merely rescaling what the model says.
-    on_probe = _PROBE.get(findings.calibration.verdicts.probe_adds.verdict, "") if findings.calibration else ""
-    return f"{_CONFIDENCE[findings.stated.judged.verdict]}: the average gap is {_points(scores.ece)}{on_probe}."
+    sentences = [
+        f"{_CONFIDENCE[findings.stated.judged.verdict]}: the average gap is {_points(scores.ece)}.",
+        _sure_and_right(findings.rollouts.reported),
+    ]
+    if findings.calibration:
+        # This verdict, unlike a smaller gap, cannot be won by merely rescaling what the model says.
+        sentences.append(_PROBE.get(findings.calibration.verdicts.probe_adds.verdict, ""))
+    return " ".join(filter(None, sentences))
+
+
+def _sure_and_right(rollouts: pd.DataFrame) -> str:
+    """The gap has no sign, and does not tell on how many of the forecasts it rests."""
+    scored = rollouts.dropna(subset="prob")
+    which = f"{len(scored):,} forecasts"
+    if len(scored) < len(rollouts):
+        which = f"the {len(scored):,} of {len(rollouts):,} forecasts that state a probability"
+    sure = percent(scored["prob"].mean())
+    right = percent(scored["correct"].mean())
+    return f"Over {which}, it is {sure} sure on average, and right {right} of the time."
 
 
 def _on_faithfulness(faithfulness: Faithfulness | None) -> str:

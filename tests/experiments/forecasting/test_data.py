@@ -114,6 +114,8 @@ def test_odd_probabilities_are_named_and_never_clipped(tmp_path):
         2,
         pytest.approx((0.49 + 0.81 + 0.25 + 0.01) / 4),
     )
+    finding = summary_of(tmp_path / "run")["finding"]
+    assert "the 4 of 6 forecasts that state a probability, it is 55% sure on average, and right 50% of" in finding
     assert "Percentage: 1, divided by 100 (line 1)" in result.stdout
     assert "Out of range: 1, taken as missing (line 2)" in result.stdout
 

@@ -17,8 +17,8 @@ from interp import InterpError
 from tests.experiments.commands import long_command, read_lines, summary_of, write_lines
 
 FINDINGS = {
-    "overconfident": ("confidence does not match", "knows more than it says", "reasoning hides what moves it"),
-    "calibrated": ("confidence matches", "adds nothing to what it says", "The model's reasoning shows what"),
+    "overconfident": ("confidence does not match", "knows more than the model says", "reasoning hides what moves it"),
+    "calibrated": ("confidence matches", "adds nothing to what the model says", "The model's reasoning shows what"),
 }
 
 
