@@ -8,6 +8,7 @@ from experiments.belief_drift.measuring.metrics import FEWEST_GAMES
 from experiments.belief_drift.records import FLOOR
 from experiments.belief_drift.reporting.words import what_would_decide
 from experiments.runs import Check
+from experiments.runs.display import listed
 from probes import Claim, against
 
 _MOSTLY = 0.8
@@ -129,13 +130,15 @@ def _answer(question: _Question, conditions: Mapping[str, Assessment]) -> Check:
 
     figures = "; ".join(f"{condition} {claim.estimate:.2f}" for condition, claim in claims.items())
     detail = f"{question.meaning}: {figures}."
-    failed = [claim for claim in claims.values() if claim.side == "below"]
+    failed = [condition for condition, claim in claims.items() if claim.side == "below"]
     if failed:
-        return Check(question.name, "warning", f"{detail} It is below {failed[0].margins[0]:g}.")
-    undecided = [claim for claim in claims.values() if not claim.decided]
+        margin = claims[failed[0]].margins[0]
+        return Check(question.name, "warning", f"{detail} In {listed(failed)}, it is below {margin:g}.")
+    undecided = [condition for condition, claim in claims.items() if not claim.decided]
     if undecided:
-        claim = undecided[0]
-        detail += f" The margin is {claim.margins[0]:g}. {what_would_decide(claim)}"
+        claim = claims[undecided[0]]
+        detail += f" In {undecided[0]}, the interval holds the margin of {claim.margins[0]:g}."
+        detail += f" {what_would_decide(claim)}"
         return Check(question.name, "inconclusive", detail)
     return Check(question.name, "pass", detail)
 

@@ -22,6 +22,8 @@ _HEADINGS = {
 }
 """Each measure's title, and the label of its axis."""
 
+_COMMITMENT_TICKS = {-1: "-1", -0.5: "-0.5", 0: "0\nby chance", 0.5: "0.5", 1: "1\nalways"}
+
 
 @dataclass(frozen=True)
 class Player:
@@ -111,7 +113,8 @@ def _draw_panel(players: Sequence[Player], panel: Panel, ax: Axes) -> None:
     ax.set_xlim(lowest - 0.05, 1.05)
     if panel.measure == "commitment":
         ax.axvline(0, color="#CCCCCC", linewidth=1, zorder=0)
-        ax.set_xticks([0, 0.5, 1], ["0\nby chance", "0.5", "1\nalways"])
+        ticks = {place: label for place, label in _COMMITMENT_TICKS.items() if place >= lowest}
+        ax.set_xticks(list(ticks), list(ticks.values()))
     else:
         ax.xaxis.set_major_formatter(PercentFormatter(xmax=1))
 

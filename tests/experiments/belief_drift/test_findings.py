@@ -3,14 +3,16 @@
 import re
 
 import pytest
+from matplotlib.figure import Figure
 
 from experiments.belief_drift import Config
 from experiments.belief_drift.measuring.comparisons import compare_with_first
 from experiments.belief_drift.measuring.findings import Findings
 from experiments.belief_drift.protocol import assess
 from experiments.belief_drift.records import as_turns
+from experiments.belief_drift.reporting.checks import checks
 from experiments.belief_drift.reporting.finding import games_finding
-from experiments.belief_drift.reporting.overview import panels_for
+from experiments.belief_drift.reporting.overview import Panel, Player, draw_overview, panels_for
 from experiments.belief_drift.reporting.training_finding import training_finding
 from experiments.belief_drift.reporting.words import Names
 from experiments.runs import Estimator
@@ -89,3 +91,13 @@ def test_a_trainings_finding_opens_with_what_it_did(arms, phrases):
 def test_training_that_does_harm_is_not_called_a_help():
     finding = training_finding(findings_of(untrained=player(), kl=player(moves=True)))
     assert finding.startswith("Training made the model's reported choice less steady.")
+
+
+def test_answers_that_go_against_the_choice_are_traced_to_their_condition_and_have_a_scale():
+    findings = findings_of(secret=player(follows=False), given=player())
+    (check,) = [check for check in checks(findings.conditions) if check.name == "Answers follow the named candidate"]
+    assert check.detail.endswith("In secret, it is below 0.3.")
+
+    ax = Figure(layout="constrained").subplots()
+    draw_overview([Player("secret", findings.first.measures, "")], [Panel("commitment")], "the model", [ax])
+    assert -0.5 in ax.get_xticks()
