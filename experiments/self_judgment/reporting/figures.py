@@ -25,6 +25,7 @@ from probes import style
 _MOST_PANELS = 8
 _MOST_PLANES = 4
 _MOST_POINTS = 400  # of a cell
+_SHORT_NAME = 12  # characters; beside longer ones, two matrices have no room for their numbers
 _AUROC_AXIS = "AUROC on misjudged answers"
 _AUROC_LIMITS = (-0.02, 1.02)
 
@@ -56,13 +57,15 @@ def add_matrices(report: Report, transfer: Transfer) -> None:
 
     sources = len({pair.source for pair in transfer.pairs})
     targets = len({pair.target for pair in transfer.pairs})
-    side_by_side = targets <= 2
+    longest_name = max(len(style.literal(name)) for pair in transfer.pairs for name in pair)
+    side_by_side = targets <= 2 and longest_name <= _SHORT_NAME
+    height_of_one = 1.4 + 0.6 * sources + 0.04 * longest_name  # the names below it are slanted
     report.add_figure(
         "transfer",
         "AUROC on misjudged answers, for every pair of domains",
         "Blue is above chance. Where the correctness direction is red, it too follows the model's judgment.",
         draw,
-        size=(WIDTH, 1.9 + 0.6 * sources if side_by_side else 3.4 + 1.2 * sources),
+        size=(WIDTH, height_of_one if side_by_side else 2 * height_of_one),
         panels=(1, 2) if side_by_side else (2, 1),
     )
 

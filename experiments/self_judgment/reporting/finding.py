@@ -112,10 +112,10 @@ def _caveats(decisions: Decisions, transfer: Transfer) -> list[str]:
         not_reached = targets_not_reached(transfer, decisions, direction)
         if not_reached:
             caveats.append(f"the {name} is not shown to reach {listed(not_reached)}")
+        doubtful = dict.fromkeys(setback.target for setback in setbacks(transfer) if setback.direction == direction)
+        if doubtful:
+            caveats.append(f"not every control bears out the {name}'s transfer to {listed(doubtful)}")
 
-    doubtful = dict.fromkeys(setback.target for setback in setbacks(transfer))
-    if doubtful:
-        caveats.append(f"not every control bears out the transfer to {listed(doubtful)}")
     if decisions.verdict == "inconclusive":
         caveats.append("more questions are needed to decide")
     return caveats

@@ -6,15 +6,18 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 import probes
 from benchmarks.verdicts import self_judgment as simulated
 from experiments import self_judgment
+from experiments.runs import Report
 from experiments.self_judgment.measures.decisions import Decisions, decide
 from experiments.self_judgment.measures.design import Pair
 from experiments.self_judgment.measures.intervals import Support, spanning_interval
 from experiments.self_judgment.measures.survival import setbacks
+from experiments.self_judgment.reporting.figures import add_matrices
 from experiments.self_judgment.reporting.finding import finding_in_words
 from tests.experiments.commands import long_command, summary_of
 from tests.experiments.self_judgment.planted import activations, assert_plain, check_of, judged, study, transfer_of
@@ -114,7 +117,7 @@ def test_the_controls_expose_a_letter_in_a_domain_that_is_only_a_target(tmp_path
     check = check_of(result, "It survives the controls")
     assert check.status == "warning"
     assert "On mmlu, under 'residuals on covariates'" in check.detail
-    assert "the transfer to mmlu" in result.summary["finding"]
+    assert "the judgment direction's transfer to mmlu" in result.summary["finding"]
     assert "residuals on covariates, on mmlu" in set(result.tables["controls"]["control"])
 
 
@@ -149,3 +152,17 @@ def test_the_finding_says_when_only_one_way_could_be_tested(tmp_path):
     assert findings.decisions.meta.transfers
     assert findings.own_axis is None
     assert "tested only from one" in summary_of(tmp_path / "run")["finding"]
+
+
+def test_long_names_of_domains_leave_room_for_the_numbers_of_the_matrices(monkeypatch):
+    rows = judged(domains=("one", "high_school_european_history"))
+    x = activations(rows, lambda oc, sj, *_: {0: sj})
+    transfer = transfer_of(rows, x, self_judgment.Config(resamples=20, nulls=1))
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.append(figure))
+    add_matrices(Report("Title", "Finding"), transfer)
+
+    (figure,) = drawn
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
