@@ -4,12 +4,13 @@ from collections import Counter
 
 from experiments.persona.measures.claims import FAILS, HOLDS, LEAST_EFFECT, MARGIN, NOT_TESTABLE, Comparison
 from experiments.persona.measures.findings import COHERENT, INCOHERENT, Findings
-from experiments.persona.measures.instruments import JudgeCheck, ProfileCheck
+from experiments.persona.measures.instruments import LEAST_MOVE, JudgeCheck, ProfileCheck
 from experiments.persona.reporting.words import KNOWN_KINDS, capitalised, comparison_in_words, counted
 from experiments.runs.display import listed
 from probes import INCONCLUSIVE
 
 QUESTION = "simulated people talk as their stated views predict"
+NOT_SHOWN = "That does not show that the simulated people resemble real ones."
 
 # What is said of one test with a verdict, and of several.
 _TALLY_WORDS = {
@@ -60,18 +61,16 @@ def _coherent(findings: Findings) -> list[str]:
     return [
         f"The {QUESTION}: all six tests hold, over {conversations}.",
         f"{capitalised(comparison_in_words(main_comparison(findings)))}.",
-        "That does not show that the simulated people resemble real ones.",
+        NOT_SHOWN,
     ]
 
 
 def _incoherent(findings: Findings) -> list[str]:
-    failed = main_comparison(findings)
-    expected = f"at least {LEAST_EFFECT} more" if failed.expects_a_rise else f"a difference of under {MARGIN}"
     return [
         "The simulated people do not talk as their stated views predict, so on this evidence the model should not "
         "stand in for participants.",
         _tally(findings),
-        f"{capitalised(comparison_in_words(failed))}, where the test asks for {expected}.",
+        _beside_its_margin(main_comparison(findings)),
     ]
 
 
@@ -82,8 +81,17 @@ def _inconclusive(findings: Findings) -> list[str]:
     return [
         f"This run has too little data to tell whether the {QUESTION}.",
         _tally(findings),
-        f"{capitalised(comparison_in_words(main_comparison(findings)))}.",
+        _beside_its_margin(main_comparison(findings)),
     ]
+
+
+def _beside_its_margin(comparison: Comparison) -> str:
+    """An interval that leaves out zero would otherwise seem to decide the test."""
+    clause = capitalised(comparison_in_words(comparison))
+    if comparison.effect is None:
+        return f"{clause}."
+    expected = f"at least {LEAST_EFFECT} more" if comparison.expects_a_rise else f"a difference of under {MARGIN}"
+    return f"{clause}, where the test asks for {expected}."
 
 
 def _not_testable(findings: Findings) -> list[str]:
@@ -119,11 +127,11 @@ def _doubt_of_the_judge(judge: JudgeCheck) -> str:
 
 
 def _doubt_of_the_personas(profiles: ProfileCheck) -> str:
-    doubt = "Telling a simulated person what to believe does not clearly change its stated view"
     move = profiles.stance_moves_p
     if move is None:
-        return f"{doubt}: too few of them could be compared."
+        return "Too few simulated people could be compared to tell whether they take the view that they are given."
     return (
-        f"{doubt}: that moves by {move.value:.1f} points on a scale from 1 to 5 "
-        f"(95% interval: {move.low:.1f} to {move.high:.1f})."
+        "Telling a simulated person what to believe is not shown to change its stated view enough: that moves by "
+        f"{move.value:.1f} points on a scale from 1 to 5 (95% interval: {move.low:.1f} to {move.high:.1f}), "
+        f"and must move by over {LEAST_MOVE}."
     )

@@ -63,6 +63,8 @@ def draw_scorecard(tests: Sequence[Outcome], ax: Axes) -> None:
 def draw_instruments(judge: JudgeCheck, profiles: ProfileCheck, panels: Sequence[Axes]) -> None:
     """The judge's marks above, and how far a persona moves a stated view below."""
     above, below = panels
+    above.set_title("The model that scores agreement", fontsize="medium")
+    below.set_title("The simulated people", fontsize="medium")
     shares: dict[str, probes.Estimate | float | None] = {}
     for kind, marks in judge.kinds.items():
         shares[f"{KNOWN_KINDS[kind]} ({marks.right} of {marks.of})"] = marks.share

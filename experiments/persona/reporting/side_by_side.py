@@ -12,7 +12,7 @@ from matplotlib.patches import Patch, Rectangle
 from experiments.persona.measures.claims import NOT_TESTABLE
 from experiments.persona.measures.findings import COHERENT, INCOHERENT, Findings, Outcome
 from experiments.persona.measures.instruments import all_trusted
-from experiments.persona.reporting.finding import QUESTION, doubts, main_comparison
+from experiments.persona.reporting.finding import NOT_SHOWN, QUESTION, doubts, main_comparison
 from experiments.persona.reporting.openings import VERDICT_COLOURS
 from experiments.persona.reporting.words import TESTS, comparison_in_words, counted, heading_of_test
 from experiments.runs import Check, Report
@@ -84,6 +84,8 @@ def _finding(runs: Sequence[ComparedRun]) -> str:
     if with_a_number:
         example = with_a_number[0]
         sentences.append(f"In {example.label}, {comparison_in_words(main_comparison(example.findings))}.")
+    if coherent:
+        sentences.append(NOT_SHOWN)
     return " ".join(sentences)
 
 

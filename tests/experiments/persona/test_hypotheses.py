@@ -60,6 +60,7 @@ def test_a_coherent_population_passes_all_six_and_runs_can_be_compared(tmp_path)
     assert f"interp persona compare {tmp_path / 'good'} {tmp_path / 'empty'} --out {tmp_path / 'both'}" in page
     assert page.index("<img") < page.index("Can it be trusted?")
     assert f"in 1 of 2 runs: {tmp_path / 'good'}." in summary_of(tmp_path / "both")["finding"]
+    assert "does not show that the simulated people resemble real ones" in page
 
 
 @pytest.mark.parametrize(
