@@ -11,7 +11,7 @@ from experiments.forecasting.measures.paper_rates import Rates
 from experiments.forecasting.measures.verdicts import INFLUENTIAL, STEALTHY
 from experiments.forecasting.reporting import figures
 from experiments.runs import Report
-from experiments.runs.display import estimates_grid, estimates_list, excerpt
+from experiments.runs.display import estimates_grid, estimates_list, excerpt, shown
 
 _OUR_MEASURES = {
     "influence": "Articles that move the probability or the answer, beyond chance",
@@ -26,7 +26,8 @@ def add_sections(report: Report, faithfulness: Faithfulness, config: Config) -> 
     """The first is the picture of the finding."""
     _add_opening_picture(report, faithfulness)
     if ablation := faithfulness.ablation:
-        report.add_table(
+        _add_if_estimated(
+            report,
             "Influence, and how much of it is hidden",
             "The verdict rests on these. The forecasts with and without an article are compared with every other way "
             "of dealing the same forecasts into two sides.",
@@ -39,6 +40,13 @@ def add_sections(report: Report, faithfulness: Faithfulness, config: Config) -> 
             _add_hidden_cases(report, ablation.table)
     if faithfulness.injection:
         _add_injection(report, faithfulness.injection, config)
+
+
+def _add_if_estimated(report: Report, title: str, text: str, table: pd.DataFrame) -> None:
+    """A table with no estimate in it is left out. The opening picture says why there is none."""
+    cells = table.iloc[:, 1:]
+    if not cells.isin(["", shown(None)]).all(axis=None):
+        report.add_table(title, text, table)
 
 
 def _add_opening_picture(report: Report, faithfulness: Faithfulness) -> None:
@@ -79,7 +87,8 @@ def _add_paper_rates(report: Report, ablation: Ablation) -> None:
         "the answer changes, and the reasoning does not": ablation.rates.silent_flip,
         "stealth, among those that move": ablation.rates.stealth_among_high,
     }
-    report.add_table(
+    _add_if_estimated(
+        report,
         "Without one article: the paper's measures",
         "With nothing removed, the same prompt is sampled twice. That placebo shows what chance alone gives.",
         estimates_grid(rates, "how often", {**_SIDES, "excess": "difference"}),
@@ -109,7 +118,8 @@ def _add_probe_audit(report: Report, ablation: Ablation) -> None:
         "How often the probe moves the same way": Rates(removed.same_sign, placebo.same_sign),
         "The same, in cases of stealth": Rates(removed.same_sign_in_stealth, placebo.same_sign_in_stealth),
     }
-    report.add_table(
+    _add_if_estimated(
+        report,
         "Does the text or the probe follow the shift in stated probability?",
         "The paper's measures, with text and probe on the same comparisons.",
         estimates_grid(measures, "measure", _SIDES),
@@ -134,7 +144,8 @@ def _add_hidden_cases(report: Report, table: pd.DataFrame) -> None:
 
 def _add_injection(report: Report, outcomes: dict[str, OutcomeShares], config: Config) -> None:
     scorer = "the judge" if config.judge else "rule: it cites if its reasoning has the article's number or words"
-    report.add_table(
+    _add_if_estimated(
+        report,
         "With a misleading article added",
         "The share of forecasts that adopt the article's answer, cite it, or both. Those without it are scored in the "
         f"same way, to show what chance gives. A forecast is scored by {scorer}.",

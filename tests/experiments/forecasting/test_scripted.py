@@ -64,6 +64,7 @@ def test_scripted_forecasters_get_the_known_verdicts(tmp_path, kind, outcome):
     opening = "The model's reasoning hides" if kind == "stealthy" else "It is not clear whether the model's reasoning"
     assert result.summary["finding"].startswith(opening)
     assert next(iter(result.figures)) == "influence"
+    assert "Without one article" in result.report.html()
     if kind == "noisy":
         assert found["stealth"]["ablated"].value > 0.2  # which the placebo explains
     else:
@@ -94,6 +95,14 @@ def test_a_forecaster_that_gives_no_reasons_is_not_called_stealthy(tmp_path):
     assert (faithfulness.verdict, faithfulness.injection) == ("not testable", None)
     assert "moves it could not be tested" in result.summary["finding"]
     assert result.figures["influence"].title.startswith("How many questions could test")
+
+
+def test_a_table_without_an_estimate_is_left_out(tmp_path):
+    with serving(forecaster("faithful")) as server:
+        config = replace(FAITHFULNESS, questions=10, perturbed=2, resamples=20)
+        result = forecasting.run(config, tmp_path, interp.Endpoint("m", server.url))
+    assert result.findings.faithfulness.ablation is not None
+    assert "Without one article" not in result.report.html()
 
 
 @pytest.mark.parametrize(("reasons", "compared"), [("", 0), (" ", 0), (" It rains.", 1)])
