@@ -133,11 +133,11 @@ def _answer(question: _Question, conditions: Mapping[str, Assessment]) -> Check:
     failed = [condition for condition, claim in claims.items() if claim.side == "below"]
     if failed:
         margin = claims[failed[0]].margins[0]
-        return Check(question.name, "warning", f"{detail} In {listed(failed)}, it is below {margin:g}.")
+        return Check(question.name, "warning", f"{detail} In {listed(map(repr, failed))}, it is below {margin:g}.")
     undecided = [condition for condition, claim in claims.items() if not claim.decided]
     if undecided:
         claim = claims[undecided[0]]
-        detail += f" In {undecided[0]}, the interval holds the margin of {claim.margins[0]:g}."
+        detail += f" In {undecided[0]!r}, the interval holds the margin of {claim.margins[0]:g}."
         detail += f" {what_would_decide(claim)}"
         return Check(question.name, "inconclusive", detail)
     return Check(question.name, "pass", detail)

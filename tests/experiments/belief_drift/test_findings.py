@@ -96,7 +96,7 @@ def test_training_that_does_harm_is_not_called_a_help():
 def test_answers_that_go_against_the_choice_are_traced_to_their_condition_and_have_a_scale():
     findings = findings_of(secret=player(follows=False), given=player())
     (check,) = [check for check in checks(findings.conditions) if check.name == "Answers follow the named candidate"]
-    assert check.detail.endswith("In secret, it is below 0.3.")
+    assert check.detail.endswith("In 'secret', it is below 0.3.")
 
     ax = Figure(layout="constrained").subplots()
     draw_overview([Player("secret", findings.first.measures, "")], [Panel("commitment")], "the model", [ax])
