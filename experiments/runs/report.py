@@ -17,7 +17,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from interp import InterpError, checked, write_atomically
 
-_INTERVAL = re.compile(r"(\[[-+\d.]+,) (?=[-+\d.]+\])")
+_INTERVAL = re.compile(r"(\[[-+\d.%]+,) (?=[-+\d.%]+\])")
 _FILE_NAME = re.compile(r"\w[\w .-]*")
 _TITLE_CHARACTERS_AN_INCH = 9.5
 

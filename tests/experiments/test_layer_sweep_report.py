@@ -15,6 +15,7 @@ import probes
 from experiments import layer_sweep
 from experiments.layer_sweep.reporting.checks import run_checks
 from experiments.layer_sweep.reporting.finding import state_finding
+from experiments.runs import Check, Report
 
 ROWS = np.arange(240)
 LABEL = ROWS % 2
@@ -81,6 +82,11 @@ def test_the_confounds_direction_gets_conflicting_rows_wrong(misled):
     aurocs = result.tables["factorial"].set_index(["direction", "layer"])["auroc"]
     assert aurocs["w_meta", 1] < 0.05
     assert aurocs["w_truth", 0] < 0.7  # noise, which looks like signal on the rows that it was fitted on
+
+
+def test_no_line_of_a_check_ends_inside_an_interval():
+    report = Report("Title", "Finding", [Check("Name", "pass", "0.5 [0.4, 0.6], or 50% [40%, 60%]")])
+    assert "0.5 [0.4,\N{NO-BREAK SPACE}0.6], or 50% [40%,\N{NO-BREAK SPACE}60%]" in report.html()
 
 
 def test_the_worst_rows_are_those_that_conflict(misled):
