@@ -13,7 +13,9 @@ from matplotlib.text import Text
 import interp
 import probes
 from experiments import layer_sweep
+from experiments.layer_sweep.reporting.checks import run_checks
 from experiments.layer_sweep.reporting.finding import state_finding
+from experiments.runs import Check, Report
 
 ROWS = np.arange(240)
 LABEL = ROWS % 2
@@ -57,10 +59,11 @@ def estimate(value, low, high):
 def test_the_finding_names_the_columns_and_classes(misled):
     result, _ = misled
     finding = result.summary["finding"]
-    assert finding.startswith("The column 'Is_True' seems readable from the model's activations, best at layer 1, but")
+    assert finding.startswith("The column 'Is_True' seems readable from the model's activations, best at layer 1 ")
+    assert "but what is read goes more with 'Price'." in finding
     assert "one marked 'yes' and one 'no'" in finding
     assert f"{result.sweep.best.value:.0%} of the time (95% interval {result.sweep.best.low:.0%} to" in finding
-    assert "On the 40 rows where 'Price' points to the wrong answer" in finding
+    assert "Among the 40 rows where 'Price' points to the wrong answer" in finding
     assert (result.audit.verdict, result.findings.confounding.positive) == ("follows the confound", "$5")
 
 
@@ -79,6 +82,11 @@ def test_the_confounds_direction_gets_conflicting_rows_wrong(misled):
     aurocs = result.tables["factorial"].set_index(["direction", "layer"])["auroc"]
     assert aurocs["w_meta", 1] < 0.05
     assert aurocs["w_truth", 0] < 0.7  # noise, which looks like signal on the rows that it was fitted on
+
+
+def test_no_line_of_a_check_ends_inside_an_interval():
+    report = Report("Title", "Finding", [Check("Name", "pass", "0.5 [0.4, 0.6], or 50% [40%, 60%]")])
+    assert "0.5 [0.4,\N{NO-BREAK SPACE}0.6], or 50% [40%,\N{NO-BREAK SPACE}60%]" in report.html()
 
 
 def test_the_worst_rows_are_those_that_conflict(misled):
@@ -104,9 +112,33 @@ def test_the_worst_rows_are_those_that_conflict(misled):
 def test_every_verdict_of_the_audit_has_plain_words(misled, verdict, conflict, words):
     findings = misled[0].findings
     audit = replace(findings.confounding.audit, verdict=verdict, conflict=conflict)
-    finding = state_finding(replace(findings, confounding=replace(findings.confounding, audit=audit)))
+    findings = replace(findings, confounding=replace(findings.confounding, audit=audit))
+    finding = state_finding(findings)
     assert words in finding
     assert not JARGON.search(finding)
+    check = run_checks(findings)[-1]
+    assert check.name == "Not just 'Price'"
+    assert "Is_True" in check.detail
+    assert not JARGON.search(check.detail.replace("AUROC", ""))
+
+
+def test_a_pass_of_the_audit_does_not_hide_that_the_confound_moves_the_scores(misled):
+    findings = misled[0].findings
+    for effect, is_said in ((estimate(0.7, 0.6, 0.8), True), (estimate(0.5, 0.4, 0.6), False)):
+        audit = replace(findings.confounding.audit, verdict="follows the label", confound_effect=effect)
+        check = run_checks(replace(findings, confounding=replace(findings.confounding, audit=audit)))[-1]
+        assert ("also move with 'Price'" in check.detail) == is_said
+
+
+def finding_with(result, **of_the_sweep):
+    """The finding of a sweep that differs in these attributes, and has no confound."""
+    return state_finding(replace(result.findings, sweep=replace(result.sweep, **of_the_sweep), confounding=None))
+
+
+def test_the_finding_says_how_many_layers_were_tried_and_if_another_may_be_as_good(misled):
+    result, _ = misled
+    assert "best at layer 1 among the 2 tried. Given" in finding_with(result)
+    assert "among the 2 tried, though layer 0 may be as good." in finding_with(result, tied=list(result.sweep.curve))
 
 
 @pytest.mark.parametrize(
@@ -115,6 +147,7 @@ def test_every_verdict_of_the_audit_has_plain_words(misled, verdict, conflict, w
         (estimate(0.9, 0.8, 1.0), estimate(0.2, 0.1, 0.3), "clearly better than going by the texts' words or length"),
         (estimate(0.9, 0.8, 1.0), estimate(0.2, -0.1, 0.3), "not clearly better than going by the texts' words alone"),
         (estimate(0.5, 0.45, 0.55), estimate(0.2, 0.1, 0.3), "could not be read"),
+        (estimate(0.2, 0.1, 0.3), estimate(0.2, 0.1, 0.3), "worse than guessing, as happens when near-copies"),
         (estimate(0.6, 0.4, 0.8), estimate(0.2, 0.1, 0.3), "It is inconclusive whether"),
     ],
 )
@@ -127,11 +160,28 @@ def test_every_verdict_of_the_sweep_has_plain_words(misled, best, lead, words):
     assert not JARGON.search(finding)
 
 
+def test_a_probe_that_errs_is_not_said_to_be_always_right(misled):
+    finding = finding_with(misled[0], best=estimate(0.996, 0.98, 0.9999))
+    assert "99.6% of the time (95% interval 98% to 99.9%;" in finding
+
+
 def test_every_one_of_twelve_classes_is_in_the_legend(tmp_path):
     names = np.array(["_other", "$5", *"abcdefghij"])
     result, words = planted_sweep(tmp_path, np.eye(12)[ROWS % 12], {"topic": names[ROWS % 12]}, label="topic")
     assert "the 12 classes" in result.report.finding
     assert {f"{name} (n = 20)" for name in ["_other", r"\$5", *"abcdefghij"]} <= set(words["scores"])
+
+
+def test_a_probe_that_is_never_wrong_has_no_worst_rows(tmp_path, misled):
+    result, _ = planted_sweep(tmp_path, 3 * LABEL, {"label": LABEL}, layers="1")
+    assert "The probe got no row wrong" in result.report.html()
+    assert "got most wrong" in misled[0].report.html()
+
+
+def test_the_worst_rows_of_a_regression_keep_their_digits(tmp_path):
+    columns = {"dose": (1 + LABEL + ROWS % 3) / 1000}
+    result, _ = planted_sweep(tmp_path, LABEL, columns, label="dose", task="regression", layers="1")
+    assert re.search(r"<td>0\.00[1-4]</td>", result.report.html())
 
 
 def test_a_folder_that_does_not_name_its_columns_takes_the_settings(tmp_path):

@@ -1,6 +1,6 @@
 """The report's opening: the verdict, the two numbers behind it, and what qualifies it."""
 
-from experiments.runs.display import listed
+from experiments.runs.display import listed, percent
 from experiments.self_judgment.findings import Findings
 from experiments.self_judgment.measures.aurocs import MAIN_DIRECTIONS, MainDirection
 from experiments.self_judgment.measures.decisions import Decisions
@@ -11,18 +11,20 @@ from probes import Estimate
 
 _VERDICTS = {
     "self-judgment": (
-        "What carries over between domains of questions is whether the model thinks an answer is right, "
+        "What {carries_over} between domains of questions is whether the model thinks an answer is right, "
         "not whether it is."
     ),
     "correctness": (
-        "What carries over between domains of questions is whether an answer is right, not whether the model thinks so."
+        "What {carries_over} between domains of questions is whether an answer is right, "
+        "not whether the model thinks so."
     ),
     "both": (
         "Two things carry over between domains of questions: whether an answer is right, "
         "and whether the model thinks so."
     ),
     "neither": (
-        "Neither whether an answer is right nor whether the model thinks so carries over between domains of questions."
+        "Neither whether an answer is right nor whether the model thinks so {carries_over} "
+        "between domains of questions."
     ),
     "inconclusive": (
         "It is inconclusive what carries over between domains of questions: whether an answer is right, "
@@ -42,8 +44,8 @@ _LEADS = {
 }
 
 
-def finding_in_words(findings: Findings) -> str:
-    """Two to four sentences."""
+def finding_in_words(findings: Findings, *, relative: bool = False) -> str:
+    """Two to four sentences. `relative` is whether judgments were told apart by their rank."""
     decisions = findings.decisions
     transfer = findings.transfer
     if decisions is None or transfer is None:
@@ -52,17 +54,21 @@ def finding_in_words(findings: Findings) -> str:
     meta = decisions.meta.mean
     truth = decisions.truth.mean
     if decisions.truth.outcome == "reversed":
-        beside_chance = "less than chance, so it too follows the judgment"
+        too = " too" if decisions.meta.above_chance else ""
+        beside_chance = f"less than chance, so it{too} follows the judgment"
     else:
         beside_chance = "where chance is 50%"
     sentences = [
         _verdict(decisions),
-        "Given a right answer that the model doubts and a wrong one that it endorses, a direction fitted to its "
-        f"judgment in another domain picks the endorsed one {meta.value:.0%} of the time (95% interval {_span(meta)}).",
-        f"A direction fitted to correctness picks the right one {truth.value:.0%} of the time ({_span(truth)}), "
+        "Given a right answer that the model doubts and a wrong one that it endorses, a direction (a simple classifier "
+        "of its activations) that was fitted to its judgment in another domain picks the endorsed one "
+        f"{percent(meta.value)} of the time (95% interval {_span(meta)}).",
+        f"A direction fitted to correctness picks the right one {percent(truth.value)} of the time ({_span(truth)}), "
         f"{beside_chance}.",
     ]
     caveats = _caveats(decisions, transfer)
+    if relative:
+        caveats.append("'doubts' here means only that it endorses the answer less than most")
     if caveats:
         sentences.append(f"Note that {', and that '.join(caveats)} (see the checks).")
     return " ".join(sentences)
@@ -84,11 +90,13 @@ def _verdict(decisions: Decisions) -> str:
     one_fails = decisions.meta.fails or decisions.truth.fails
     if decisions.verdict in _LEADS and not one_fails:
         return _LEADS[decisions.verdict]
-    return _VERDICTS[decisions.verdict]
+    one_does_in_part = "partly" in (decisions.meta.outcome, decisions.truth.outcome)
+    carries_over = "carries over consistently" if one_does_in_part else "carries over"
+    return _VERDICTS[decisions.verdict].format(carries_over=carries_over)
 
 
 def _span(estimate: Estimate) -> str:
-    return f"{estimate.low:.0%} to {estimate.high:.0%}"
+    return f"{percent(estimate.low)} to {percent(estimate.high)}"
 
 
 def _caveats(decisions: Decisions, transfer: Transfer) -> list[str]:
@@ -104,10 +112,10 @@ def _caveats(decisions: Decisions, transfer: Transfer) -> list[str]:
         not_reached = targets_not_reached(transfer, decisions, direction)
         if not_reached:
             caveats.append(f"the {name} is not shown to reach {listed(not_reached)}")
+        doubtful = dict.fromkeys(setback.target for setback in setbacks(transfer) if setback.direction == direction)
+        if doubtful:
+            caveats.append(f"not every control bears out the {name}'s transfer to {listed(doubtful)}")
 
-    doubtful = dict.fromkeys(setback.target for setback in setbacks(transfer))
-    if doubtful:
-        caveats.append(f"not every control bears out the transfer to {listed(doubtful)}")
     if decisions.verdict == "inconclusive":
         caveats.append("more questions are needed to decide")
     return caveats
