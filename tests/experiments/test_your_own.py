@@ -101,6 +101,11 @@ def test_the_examples_settings_are_flags(site):
     assert "'statements' must be greater than 0" in command("pushback", "--statements", 0).output
 
 
+def test_the_example_refuses_too_few_groups_before_it_loads_a_model(site, tmp_path):
+    result = command("pushback", "--statements", 16, "--model", "absent", "--out", tmp_path)
+    assert "five independent groups" in result.output
+
+
 def test_the_tutorial_quotes_the_example():
     source = (EXAMPLE / "pushback.py").read_text(encoding="utf-8")
     page = (ROOT / "docs" / "your-experiment.md").read_text(encoding="utf-8")
