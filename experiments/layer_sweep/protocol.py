@@ -65,6 +65,7 @@ def analyze(run: Run[Config], *, device: str | None = None, jobs: int | None = N
         rows.groups,
         config.seed,
         poolings=config.pool.split(",") if rows.acts.ragged else None,
+        texts=rows.texts,
         task=config.task,
         folds=config.folds,
         shuffles=config.shuffles,

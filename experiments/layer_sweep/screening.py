@@ -11,6 +11,7 @@ import interp
 import probes
 from experiments.layer_sweep.capturing import Reading
 from experiments.layer_sweep.config import Config
+from experiments.layer_sweep.inputs import as_words
 from experiments.runs.display import MASSIVE_KEPT, excerpt
 from interp import InterpError
 
@@ -55,6 +56,11 @@ class Screened:
     def column(self, name: str) -> list[Any]:
         """Their cells in one column of the records."""
         return list(compress(self.records.column(name), self.kept))
+
+    @property
+    def texts(self) -> list[str]:
+        """Their texts. Activations that were made from arrays do not know them, but the records do."""
+        return list(self.acts.texts or map(as_words, self.column("text")))
 
     @property
     def groups(self) -> list[str] | None:

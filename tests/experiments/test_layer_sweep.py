@@ -3,6 +3,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,7 +11,7 @@ import directions
 import interp
 import probes
 from experiments import layer_sweep
-from tests.experiments.commands import MARKUP, command
+from tests.experiments.commands import MARKUP, command, summary_of
 
 
 @pytest.fixture
@@ -23,6 +24,16 @@ def data(tmp_path):
 @pytest.fixture
 def sweep(data, tiny_folder, tmp_path):
     return lambda *more: command("sweep", data, "--model", tiny_folder, "--out", tmp_path / "run", *more)
+
+
+def test_activations_from_arrays_get_the_baselines_of_their_records_texts(data, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(40, 1, 4))
+    interp.Activations.from_arrays(noise).save(tmp_path / "acts")
+    records = tmp_path / "acts" / "records.jsonl"
+    pd.read_csv(data).to_json(records, orient="records", lines=True)
+    result = command("sweep", "--records", records, "--out", tmp_path / "run")
+    assert result.exit_code == 0, result.output
+    assert summary_of(tmp_path / "run")["baselines"]["bag_of_words"]["value"] == 1
 
 
 def test_a_sweep_writes_its_run_folder(sweep, tmp_path, tiny_folder):
