@@ -16,7 +16,7 @@ from experiments.runs import checksums
 from experiments.runs.config import Config, ModelConfig
 from experiments.runs.config_files import config_from, settings_of
 from experiments.runs.header import VERSION, Header, changed_settings, new_header, read_header
-from experiments.runs.records import NotJson, Record, as_json_value, as_lines, has_labels, records_of
+from experiments.runs.records import NotJson, Record, as_json_value, as_lines, records_of, with_labels
 from experiments.runs.settings import Mark, settings_with
 from experiments.runs.stages import Stage
 from interp import InterpError, InterpWarning, write_atomically
@@ -160,10 +160,7 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """Write `tables/NAME.csv`, with the index if that holds labels. No text in it can run as a formula."""
-        is_in_columns = set(table.index.names) <= set(table.columns)
-        if has_labels(table.index) and not is_in_columns:
-            table = table.reset_index(allow_duplicates=True)
-        safe = table.map(_as_text).rename(columns=_as_text)
+        safe = with_labels(table).map(_as_text).rename(columns=_as_text)
         text = safe.to_csv(index=False, float_format="%.6g", lineterminator="\r\n")  # so that a lone CR is quoted
         write_atomically(self.path / "tables" / f"{name}.csv", text)
 

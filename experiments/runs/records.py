@@ -37,14 +37,22 @@ def as_json_value(value: Any, place: str) -> Any:
         if not math.isfinite(value):
             raise NotJson(f"{place} is {value}, which is not JSON. Write None for what is not known.")
         return float(value)
-    if isinstance(value, Mapping) or (isinstance(value, pd.Series) and has_labels(value.index)):
+    if isinstance(value, Mapping) or (isinstance(value, pd.Series) and _has_labels(value.index)):
         return {_as_key(key, place): as_json_value(part, f"{place}[{key!r}]") for key, part in value.items()}
     if isinstance(value, list | tuple):
         return [as_json_value(part, f"{place}[{position}]") for position, part in enumerate(value)]
     return as_json_value(_simpler(value, place), place)
 
 
-def has_labels(index: pd.Index) -> bool:
+def with_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its index as columns, if that holds labels which no column does."""
+    is_in_columns = set(table.index.names) <= set(table.columns)
+    if _has_labels(table.index) and not is_in_columns:
+        return table.reset_index(allow_duplicates=True)
+    return table
+
+
+def _has_labels(index: pd.Index) -> bool:
     """Whether it says what its rows are, as after `groupby`, and does not merely number them."""
     is_named = any(name is not None for name in index.names)
     return is_named or (len(index) > 0 and not pd.api.types.is_integer_dtype(index))

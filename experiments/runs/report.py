@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from experiments.runs.records import with_labels
 from interp import InterpError, checked, write_atomically
 
 _INTERVAL = re.compile(r"(\[[-+\d.%]+,) (?=[-+\d.%]+\])")
@@ -140,8 +141,8 @@ class Report:
         self._sections.append(_Section(title, text, name, png=png.getvalue()))
 
     def add_table(self, title: str, text: str, table: pd.DataFrame) -> None:
-        """Show a table, without its index. Numbers get two decimals."""
-        self._sections.append(_Section(title, text, table=table))
+        """Show a table, with its index if that holds labels. Numbers get two decimals."""
+        self._sections.append(_Section(title, text, table=with_labels(table)))
 
     @property
     def figures(self) -> dict[str, Picture]:

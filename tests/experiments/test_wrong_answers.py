@@ -193,6 +193,9 @@ def test_the_labels_of_a_groupby_are_kept(tmp_path):
     assert summary_of(tmp_path)["last"] == [0.75]
     assert pd.read_csv(tmp_path / "tables" / "means.csv").equals(rows)
     assert list(pd.read_csv(tmp_path / "tables" / "last.csv")) == ["layer", "auroc"]
+    report = runs.Report("Title", "Finding")
+    report.add_table("Means", "", means)
+    assert ">layer<" in report.html()
 
 
 @pytest.mark.parametrize(
