@@ -34,12 +34,12 @@ _VERDICTS = {
 # For where the other direction is not shown to fail, only to do worse.
 _LEADS = {
     "self-judgment": (
-        "Whether the model thinks an answer is right carries over between domains of questions, "
-        "and better than whether it is."
+        "What carries over between domains of questions is whether the model thinks an answer is right, "
+        "more than whether it really is."
     ),
     "correctness": (
-        "Whether an answer is right carries over between domains of questions, "
-        "and better than whether the model thinks so."
+        "What carries over between domains of questions is whether an answer really is right, "
+        "more than whether the model thinks so."
     ),
 }
 
