@@ -10,12 +10,12 @@ from jaxtyping import Bool, Float
 from numpy.typing import DTypeLike
 from scipy.special import logit
 from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from interp import Groups, InterpError, Labels, Numbers, checked
 from interp.kit import SmallSeed, as_binary, as_numbers, checked_methods
+from probes.estimators.logistic import logistic_regression
 from probes.folds import assign_folds, out_of_fold
 from probes.metrics.estimate import group_codes
 from probes.metrics.forecasts import as_probabilities
@@ -103,5 +103,5 @@ def _fit(
 ) -> Callable[[np.ndarray], np.ndarray]:
     if method == "isotonic":
         return IsotonicRegression(y_min=0, y_max=1, out_of_bounds="clip").fit(x, positive).predict
-    fitted = make_pipeline(StandardScaler(), LogisticRegression(C=_SLIGHT_PENALTY)).fit(x[:, None], positive)
+    fitted = make_pipeline(StandardScaler(), logistic_regression(C=_SLIGHT_PENALTY)).fit(x[:, None], positive)
     return lambda new: fitted.predict_proba(new[:, None])[:, 1]

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from sklearn import config_context
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -14,6 +13,7 @@ from directions import Direction
 from interp import Activations, Groups, InterpError, Labels, Running, Scorer, available_memory
 from interp.kit import ActivationsLike, Amount, checked_methods, operations, require_settings, vectors_in_batches
 from probes.estimators.base import OneLayer, Probe
+from probes.estimators.logistic import logistic_regression
 from probes.estimators.ridge import fit_ridge
 from probes.estimators.threads import blas_threads_for
 from probes.metrics.estimate import group_codes
@@ -92,7 +92,7 @@ class LinearProbe(Probe):
                 units = np.repeat(group_codes(groups, len(rows)), rows.counts) if rows.ragged else None
                 solver = fit_ridge(z.astype(np.float64), labels, weights, units)
             else:
-                solver = LogisticRegression(C=float(self.C), tol=self.tol, max_iter=self.max_iter)
+                solver = logistic_regression(C=float(self.C), tol=self.tol, max_iter=self.max_iter)
                 solver.fit(z, labels, sample_weight=weights)
             self.coef_ = np.ascontiguousarray(np.atleast_2d(solver.coef_), dtype=np.float64) / scale
             self.intercept_ = np.atleast_1d(solver.intercept_) - self.coef_ @ mean
