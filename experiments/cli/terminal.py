@@ -1,6 +1,5 @@
 """How the command speaks: a short message and a non-zero exit for bad input, never a traceback."""
 
-import atexit
 import gc
 import os
 import shlex
@@ -74,7 +73,6 @@ def _fewer_collections() -> Iterator[None]:
     """Importing torch and transformers makes a million lasting objects. Searching them for garbage costs seconds."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     try:
         yield
     finally:
