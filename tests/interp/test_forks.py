@@ -157,7 +157,8 @@ def test_states_are_joined_only_along_their_lanes():
     hf = tiny.build("qwen4_exp_text", indexer_budget=24)
     model, prompts = interp.wrap(hf), [*FEW_SHOT[:3], STEM[:37]]
     out = model.generate(prompts, n=2, max_new_tokens=3, stop_at_eos=False)
-    assert model.usage.tokens_computed < 2 * len(STEM)
+    assert model._engine.fork_verdict().forking.joins != "none"
+    assert model.usage.tokens_computed < model.usage.tokens_given
     for prompt, (_, sample) in zip(prompts, out, strict=True):
         logprobs = plain_pass(hf, prompt + sample.token_ids).logprobs[len(prompt) - 1 : -1]
         assert sample.logprobs == pytest.approx(logprobs[range(3), sample.token_ids].tolist(), abs=1e-4)
