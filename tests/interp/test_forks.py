@@ -153,8 +153,8 @@ def test_a_loss_that_rounding_hides_in_the_trial_does_not_pass(kind, stepwise, t
 
 
 def test_states_are_joined_only_along_their_lanes():
-    """Qwen4's cache has positions as [3, lane, token]."""
-    hf = tiny.build("qwen4_exp_text", indexer_budget=24)
+    """Qwen4's cache has positions as [3, lane, token]. With few heads, its indexer's scores would tie at 0."""
+    hf = tiny.build("qwen4_exp_text", indexer_budget=24, indexer_n_heads=24)
     model, prompts = interp.wrap(hf), [*FEW_SHOT[:3], STEM[:37]]
     out = model.generate(prompts, n=2, max_new_tokens=3, stop_at_eos=False)
     assert model._engine.fork_verdict().forking.joins != "none"
