@@ -95,6 +95,11 @@ class Backend(BorrowedModel, ABC):
         counts = {self.heads(layer) for layer in layers} if site == "z" else set()
         return replace(self.space.at(site), heads=counts.pop() if len(counts) == 1 else None)
 
+    @property
+    def is_checkpointed(self) -> bool:
+        """Whether any block is set to run again in the backward pass."""
+        return any(getattr(module, "gradient_checkpointing", False) for module in self.hf.modules())
+
     def has_heads(self, layer: int) -> bool:
         """Whether the layer has the site `z`."""
         return self._has(Point("z", layer))

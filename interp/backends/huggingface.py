@@ -56,7 +56,7 @@ class HuggingFace(Backend):
         # A kernel that misreads a 4-D mask can take a GPU down, so only these two are ever given one.
         dense: tuple[Attention, ...] = ("dense",) if self.kernel in ("eager", "sdpa") else ()
         # A checkpointed layer runs again in the backward pass, by when it has its own kernel back.
-        may_run_again = gradients and (bool(dense) or self.hf.is_gradient_checkpointing)
+        may_run_again = gradients and (bool(dense) or self.is_checkpointed)
         if takes_blocks(first_block) and not may_run_again:
             return ("blocks", *dense)
         return dense

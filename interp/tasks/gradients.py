@@ -19,8 +19,8 @@ def score_with_gradients(
     engine: Engine, prompts: Sequence[Encoded], options: Sequence[Sequence[tuple[int, ...]]]
 ) -> list[Float[Tensor, " _"]]:
     """See `Model.score_with_gradients`. A dialogue's cached state has no gradients, so it is not used."""
-    hf = engine.backend.hf
-    if engine.interventions and hf.training and hf.is_gradient_checkpointing:
+    backend = engine.backend
+    if engine.interventions and backend.hf.training and backend.is_checkpointed:
         raise InterpError(
             "With gradient checkpointing, blocks run again in the backward pass, by when the interventions are gone. "
             "Turn it off, or keep intervention.hook(model.hf) open through backward()."
