@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,30 +40,36 @@ def collect_on_ray(
         if allotment.gpus > 1 and "device_map" not in placement:
             placement = {name: value for name, value in placement.items() if name != "device"}
             placement["device_map"] = "auto"
-        task = ray.remote(num_cpus=allotment.cpus, num_gpus=allotment.gpus, max_retries=_RESTARTS)(_work)
+        # Any retries of Ray's own would go on for ever where it ends a worker for lack of memory.
+        task = ray.remote(num_cpus=allotment.cpus, num_gpus=allotment.gpus, max_retries=0)(_work)
         token = out.absolute() / ".locks" / f"visible-{uuid.uuid4().hex}"
         interp.write_atomically(token, "")
-        running = [
-            task.remote(collect, config, token, Path.cwd(), allotment, placement) for _ in range(allotment.workers)
-        ]
+        start = partial(task.remote, collect, config, token, Path.cwd(), allotment, placement)
+        restarts_left = {start(): _RESTARTS for _ in range(allotment.workers)}
         try:
-            _await_one(ray, running)
-            ray.wait(running, num_returns=len(running), timeout=_GRACE_SECONDS)
+            _await_one(ray, restarts_left, start)
+            ray.wait(list(restarts_left), num_returns=len(restarts_left), timeout=_GRACE_SECONDS)
         finally:
-            _, unfinished = ray.wait(running, num_returns=len(running), timeout=0)
+            _, unfinished = ray.wait(list(restarts_left), num_returns=len(restarts_left), timeout=0)
             for worker in unfinished:  # to cancel a task that has just ended can crash Ray
                 ray.cancel(worker, force=True)
             token.unlink(missing_ok=True)
 
 
-def _await_one(ray: Any, running: list[Any]) -> None:
+def _await_one(ray: Any, restarts_left: dict[Any, int], start: Callable[[], Any]) -> None:
+    """Wait for a worker that succeeds. `restarts_left` holds every worker that was started, and gains the new ones."""
+    running = list(restarts_left)
     while running:
         (ended,), running = ray.wait(running)
         try:
             problem = ray.get(ended)
         except ray.exceptions.RayTaskError:
             raise
-        except ray.exceptions.RayError:  # it died, and the others have taken over its batches
+        except ray.exceptions.RayError:  # it died, and the others take over its batches
+            if restarts_left[ended]:
+                successor = start()
+                restarts_left[successor] = restarts_left[ended] - 1
+                running.append(successor)
             continue
         if problem is None:
             return

@@ -3,6 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -100,6 +102,24 @@ def test_a_worker_that_is_killed_at_work_loses_nothing(model, alone, tmp_path, r
             (tmp_path / "activations.safetensors").touch()
     assert killed.result()
     small.assert_same(tmp_path, alone("sweep"), ROUNDING)
+
+
+def test_a_worker_that_ray_ends_for_lack_of_memory_is_started_only_three_times_more(tmp_path, ray, monkeypatch):
+    """Ray itself would retry for ever, unless it is given no retries at all."""
+    starts = []
+
+    def remote(max_retries, **_):
+        def start(*_):
+            starts.append(max_retries)
+            return ray.put(None)
+
+        return lambda work: SimpleNamespace(remote=start)
+
+    monkeypatch.setattr(ray, "remote", remote)
+    monkeypatch.setattr(ray, "get", Mock(side_effect=ray.exceptions.OutOfMemoryError("ended")))
+    with pytest.raises(interp.InterpError, match="Every worker died, probably for lack of memory"):
+        layer_sweep.collect(layer_sweep.Config(model="unused"), tmp_path, workers=2)
+    assert starts == [0] * 8
 
 
 def test_the_command_joins_a_cluster(model, alone, tmp_path, ray):
