@@ -47,6 +47,9 @@ class SavedAdapter:
     @staticmethod
     def is_at(source: Source) -> bool:
         """Whether a folder or a repository holds an adapter."""
+        folder = Path(source.name, source.subfolder)
+        if folder.is_dir():  # transformers 5.21 would overlook the subfolder
+            return (folder / _CONFIG).is_file()
         return find_adapter_config_file(source.name, **source.options) is not None
 
     @staticmethod
