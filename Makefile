@@ -46,8 +46,8 @@ gpu-check:
 	$(GPU_PYTHON) -m benchmarks.gpu --device $(DEVICE) $(if $(STEPS),--steps $(STEPS))
 
 # What a GPU image tends to lack, or to have too old. gpu-check uses each only if it must.
-WHEELS := annotated-types beartype chardet charset-normalizer clevercsv click concept-erasure et-xmlfile filelock gguf openpyxl \
-	peft pooch pydantic pydantic-core rapidfuzz transformers trl typing-extensions typing-inspection
+WHEELS := accelerate annotated-types beartype chardet charset-normalizer clevercsv click concept-erasure et-xmlfile filelock \
+	gguf openpyxl peft pooch pydantic pydantic-core rapidfuzz transformers trl typing-extensions typing-inspection
 WHEELS_FOR ?= --python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64
 
 gpu-wheels:
