@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+import transformers
+from packaging.version import Version
 
 import directions
 import interp
@@ -21,6 +23,8 @@ MOST_USED = [
 def test_the_most_used_types_are_exact_and_share_prefixes(kind):
     finding = compare(kind)
     assert finding.exact, finding
+    if kind == "deepseek_v4" and Version(transformers.__version__) < Version("5.23"):
+        pytest.skip("this transformers cannot copy its cache to several rows, so it is exact without sharing")
     assert finding.shares_prefixes, finding
     assert finding.decoder != "no cache"
 

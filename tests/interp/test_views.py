@@ -137,6 +137,11 @@ def test_a_long_row_costs_what_was_asked_for_and_stops_at_the_deepest_layer(name
     length = 2000
     model = interp.wrap(zoo.build(name, max_position_embeddings=length), batch_tokens=256)
     row = np.random.default_rng(0).integers(2, 400, length).tolist()
+    with Largest() as in_a_plain_pass, torch.no_grad():
+        model.hf(torch.tensor([row], device=zoo.DEVICE))
+    if in_a_plain_pass.size > length**2:  # more than a mask
+        pytest.skip("with these versions the model's own kernel builds every head's whole pattern")
+
     model.attention([row[:300]], layers=1)
     later = []
     with zoo.blocks(model.hf)[2].register_forward_pre_hook(lambda *_: later.append(1)), Largest() as largest:

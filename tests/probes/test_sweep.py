@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold, PredefinedSplit, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -28,10 +28,9 @@ def planted(seed=0, rows=160, strengths=(0, 0.3, 1.2, 0.3), axis=0):
     return x, labels
 
 
-def plain(x, labels, **how):
-    return cross_val_predict(
-        make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), x, labels, method="decision_function", **how
-    )
+def plain(x, labels, C=1.0, **how):
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression(C=C, max_iter=1000))
+    return cross_val_predict(pipeline, x, labels, method="decision_function", **how)
 
 
 def test_it_finds_the_planted_layer_and_direction():
@@ -145,9 +144,11 @@ def test_transfer_shows_shared_flipped_and_unrelated_directions():
 def test_on_real_statements_it_agrees_with_a_plain_pipeline(smol, public_data):
     cities = pd.read_csv(public_data / "truth" / "cities.csv")
     acts = smol.capture(cities["statement"], layers=[0, 5, 11, 20, 29])
-    found = probes.sweep(acts, cities["label"], cities["city"], **QUICK).table.set_index("layer")["auroc"]
-    for layer in acts.layers:
-        scores = plain(np.asarray(acts.layer(layer)), cities["label"], groups=cities["city"], cv=GroupKFold())
+    sweep = probes.sweep(acts, cities["label"], cities["city"], **QUICK)
+    found = sweep.table.set_index("layer")["auroc"]
+    assert cities.assign(fold=sweep.folds).groupby("city")["fold"].nunique().max() == 1
+    for layer, C in zip(acts.layers, sweep.table["C"], strict=True):
+        scores = plain(np.asarray(acts.layer(layer)), cities["label"], C, cv=PredefinedSplit(sweep.folds))
         assert found[layer] == pytest.approx(roc_auc_score(cities["label"], scores), abs=0.02)
     assert found[0] < 0.6 < 0.93 < found[11]
 

@@ -59,7 +59,7 @@ def test_with_only_judgment_shared_it_finds_the_papers_asymmetry(tmp_path):
 
     finding = summary["finding"]
     assert_plain(finding)
-    assert "thinks an answer is right carries over" in finding
+    assert "between domains of questions is whether the model thinks an answer is right" in finding
     assert "more than whether it really is" in finding  # correctness is not shown to fail
     meta = across["meta"]
     assert f"the endorsed one {percent(meta.value)} of the time (95% interval {percent(meta.low)}" in finding
