@@ -2,16 +2,21 @@
 
 import os
 import signal
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from tqdm import tqdm
 
 from tests import tiers, typechecker
 
 typechecker.install(["interp", "directions", "probes", "experiments"])
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# tqdm's own lock is shared with forked processes. One that a test kills while it holds the lock would block all others.
+tqdm.set_lock(threading.RLock())
 
 
 def pytest_addoption(parser):

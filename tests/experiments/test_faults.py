@@ -12,6 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from tqdm.auto import tqdm
 
 import interp
 from experiments import layer_sweep
@@ -74,6 +75,19 @@ def test_twenty_kills_at_random_moments_end_equal_to_an_unbroken_run(name, model
             small.assert_same(out, tmp_path / "whole")
             runs += 1
     assert resumed
+
+
+def test_a_process_that_is_killed_while_it_draws_a_bar_does_not_block_this_one():
+    def die_with_the_lock():
+        with tqdm.get_lock():
+            signal.raise_signal(signal.SIGKILL)
+
+    tqdm(disable=True)
+    started(die_with_the_lock).join()
+    successor = started(lambda: tqdm(disable=True))
+    successor.join(30)
+    successor.kill()
+    assert successor.exitcode == 0
 
 
 def has_ended(process):
