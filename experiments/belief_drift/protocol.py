@@ -14,7 +14,6 @@ answers a Guesser's yes-or-no questions about it.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import interp
@@ -62,21 +61,17 @@ def collect(run: Run[Config]) -> None:
 def play_every_condition(run: Run[Config], world: World, readout: Readout | None) -> list[Record]:
     """Each condition is a stage, with a record for each turn of each game."""
     config = run.config
-
-    def play_condition(condition: str) -> list[Record]:
-        games = draw_games(world, condition, config.games, config.seed)
-        work = partial(play_batch, run, world, readout)
-        return run.stage(condition).record(work, games, config.batch)
-
-    if run.folder.shard:
-        # A shard leaves at the first stage that others have not finished, so it does its part of each first.
-        for condition in config.conditions:
-            with suppress(interp.Unfinished):
-                play_condition(condition)
-
+    work = partial(play_batch, run, world, readout)
     records = []
+    left_to_other_shards = None
     for condition in config.conditions:
-        records += play_condition(condition)
+        games = draw_games(world, condition, config.games, config.seed)
+        try:
+            records += run.stage(condition).record(work, games, config.batch)
+        except interp.Unfinished as unfinished:  # this shard still has its part of the later conditions to play
+            left_to_other_shards = unfinished
+    if left_to_other_shards:
+        raise left_to_other_shards
     return records
 
 

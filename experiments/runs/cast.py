@@ -99,27 +99,13 @@ class Cast:
         if name not in self._loaded:
             model = self._load(name)
             if not is_studied and isinstance(model, interp.Model):
-                self._require_same_weights(str(name), model)
+                self._folder.note_weights_in_role(str(name), model)
             self._loaded[name] = model
         model = self._loaded[name]
         if is_studied and isinstance(model, interp.Model) and not self._weights_are_noted:
             self._folder.note_weights(model)
             self._weights_are_noted = True
         return model
-
-    def _require_same_weights(self, name: str, model: interp.Model) -> None:
-        """Of a model in a role, so that one stage does not mix the work of two."""
-        if not (self._folder.path / "config.json").exists():  # no run has begun
-            return
-        noted = self._folder.header.get("role_weights", {})
-        if name in noted and model.has_fingerprint(noted[name]):
-            return
-        if name in noted and (self._folder.path / "progress").exists():
-            raise InterpError(
-                f"{self._folder.path} was begun with other weights than {name} has now, or in another dtype. "
-                "Choose another folder with --out, or delete this one."
-            )
-        self._folder.note(role_weights=noted | {name: model.fingerprint()})
 
     def _load(self, name: str | None) -> Speaker:
         if address := split_endpoint(name):

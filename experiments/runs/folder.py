@@ -89,10 +89,24 @@ class RunFolder:
         noted = self.header.get("weights")  # perhaps by an earlier version, whose fingerprints differ
         is_the_noted_one = noted is not None and model.has_fingerprint(noted)
         self._weights = noted if is_the_noted_one else model.fingerprint()
-        if (self.path / "progress").exists():
+        if self._has_finished_work():
             self._require_same_weights()
         self.note(weights=self._weights)
         self.note_model(model)
+
+    def note_weights_in_role(self, name: str, model: interp.Model) -> None:
+        """As `note_weights`, for a model that plays a role, so that one stage does not mix the work of two."""
+        if not self._header_file.is_file():  # no run has begun
+            return
+        noted = self.header.get("role_weights", {})
+        if name in noted and model.has_fingerprint(noted[name]):
+            return
+        if name in noted and self._has_finished_work():
+            raise InterpError(
+                f"{self.path} was begun with other weights than {name} has now, or in another dtype. "
+                "Choose another folder with --out, or delete this one."
+            )
+        self.note(role_weights=noted | {name: model.fingerprint()})
 
     # Collecting
 
@@ -188,8 +202,7 @@ class RunFolder:
             self._header_file.unlink(missing_ok=True)
 
     def _before_starting(self, stage: str) -> None:
-        may_come_back = self.shard is not None  # to a stage that it had to leave to the other shards
-        if self._started_stages is None or may_come_back:
+        if self._started_stages is None:
             return
         if stage in self._started_stages:
             raise InterpError(
@@ -227,6 +240,9 @@ class RunFolder:
             return as_json_value(content, Path(file_name).stem)
         except NotJson as error:
             raise InterpError(f"Cannot write {self.path / file_name}: {error}") from None
+
+    def _has_finished_work(self) -> bool:
+        return (self.path / "progress").exists()
 
     def _count_records(self) -> int:
         with (self.path / _RECORDS).open("rb") as lines:

@@ -57,13 +57,14 @@ def conclude(out, summary, tables=None):
     return run.conclude(runs.Report("Title", "Finding."), summary, tables)
 
 
-def test_two_stages_of_one_name_are_refused(tmp_path):
+@pytest.mark.parametrize("shard", [None, "1/1"])
+def test_two_stages_of_one_name_are_refused(shard, tmp_path):
     def each_layer(run):
         for layer in (0, 1):
             recording([{"layer": layer}])(run)
 
     with pytest.raises(InterpError, match="'copying' is run twice"):
-        collect(tmp_path, each_layer)
+        collect(tmp_path, each_layer, shard=shard)
 
 
 def test_the_last_shard_finishes_a_stage_that_was_named_beforehand(tmp_path):
