@@ -12,6 +12,7 @@ from experiments.runs.result import as_summary
 __all__ = [
     "MASSIVE_FACT",
     "MASSIVE_KEPT",
+    "Formats",
     "estimates_grid",
     "estimates_list",
     "estimates_table",

@@ -78,5 +78,7 @@ def _as_key(key: object, place: str) -> str:
 
 
 def _as_plain_or_text(value: Any) -> Any:
-    """A user's table may also hold dates and decimals."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    try:
+        return _simpler(value, "a record")
+    except NotJson:  # a user's table may also hold dates and decimals
+        return str(value)

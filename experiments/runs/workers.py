@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -45,39 +46,57 @@ def collect_on_ray(
         token = out.absolute() / ".locks" / f"visible-{uuid.uuid4().hex}"
         interp.write_atomically(token, "")
         start = partial(task.remote, collect, config, token, Path.cwd(), allotment, placement)
-        restarts_left = {start(): _RESTARTS for _ in range(allotment.workers)}
+        crew = _Crew(ray, start, allotment.workers)
         try:
-            _await_one(ray, restarts_left, start)
-            ray.wait(list(restarts_left), num_returns=len(restarts_left), timeout=_GRACE_SECONDS)
+            crew.await_success()
+            crew.await_the_rest()
         finally:
-            _, unfinished = ray.wait(list(restarts_left), num_returns=len(restarts_left), timeout=0)
-            for worker in unfinished:  # to cancel a task that has just ended can crash Ray
-                ray.cancel(worker, force=True)
+            crew.cancel_the_rest()
             token.unlink(missing_ok=True)
 
 
-def _await_one(ray: Any, restarts_left: dict[Any, int], start: Callable[[], Any]) -> None:
-    """Wait for a worker that succeeds. `restarts_left` holds every worker that was started, and gains the new ones."""
-    running = list(restarts_left)
-    while running:
-        (ended,), running = ray.wait(running)
-        try:
-            problem = ray.get(ended)
-        except ray.exceptions.RayTaskError:
-            raise
-        except ray.exceptions.RayError:  # it died, and the others take over its batches
-            if restarts_left[ended]:
-                successor = start()
-                restarts_left[successor] = restarts_left[ended] - 1
-                running.append(successor)
-            continue
-        if problem is None:
-            return
-        if not (running and interp.is_out_of_memory(problem)):  # the others may fit, the more so without this one
-            raise problem
-    raise InterpError(
-        "Every worker died, probably for lack of memory. Use fewer workers; the same command then resumes."
-    )
+class _Crew:
+    """The workers of one collection, with those that were started in place of the dead."""
+
+    def __init__(self, ray: ModuleType, start: Callable[[], object], workers: int) -> None:
+        self._ray = ray
+        self._start = start
+        self._restarts_left = {start(): _RESTARTS for _ in range(workers)}
+
+    def await_success(self) -> None:
+        """Wait until one worker has found the collection whole."""
+        running = list(self._restarts_left)
+        while running:
+            (ended,), running = self._ray.wait(running)
+            try:
+                problem = self._ray.get(ended)
+            except self._ray.exceptions.RayTaskError:
+                raise
+            except self._ray.exceptions.RayError:  # it died, and the others take over its batches
+                if self._restarts_left[ended]:
+                    successor = self._start()
+                    self._restarts_left[successor] = self._restarts_left[ended] - 1
+                    running.append(successor)
+                continue
+            if problem is None:
+                return
+            if not (running and interp.is_out_of_memory(problem)):  # the others may fit, the more so without this one
+                raise problem
+        raise InterpError(
+            "Every worker died, probably for lack of memory. Use fewer workers; the same command then resumes."
+        )
+
+    def await_the_rest(self) -> None:
+        self._still_running_after(_GRACE_SECONDS)
+
+    def cancel_the_rest(self) -> None:
+        for worker in self._still_running_after(seconds=0):  # to cancel a task that has just ended can crash Ray
+            self._ray.cancel(worker, force=True)
+
+    def _still_running_after(self, seconds: float) -> list[object]:
+        workers = list(self._restarts_left)
+        _, running = self._ray.wait(workers, num_returns=len(workers), timeout=seconds)
+        return running
 
 
 def _work(
