@@ -164,12 +164,16 @@ def _fit_layer(
 
 def _root_of_shrunk(covariance: Float[Tensor, "d d"], count: int) -> Float[Tensor, "d d"]:
     """The Cholesky factor of a covariance, shrunk towards a sphere as Bodnar et al. do (2014, arXiv 1308.2608)."""
-    identity = torch.eye(len(covariance), dtype=covariance.dtype)
     variance = covariance.diagonal().mean()
-    sphere = variance * identity
     sampling_error = covariance.trace().square() / count
-    shrinkage = sampling_error / (covariance - sphere).square().sum()
-    root, failed = torch.linalg.cholesky_ex(covariance.lerp(sphere, shrinkage))
+
+    shrunk = covariance.clone()  # changed in place, since it takes 0.5 GB at width 8,192
+    shrunk.diagonal().sub_(variance)  # how it departs from the sphere
+    shrinkage = sampling_error / torch.linalg.matrix_norm(shrunk).square()
+    shrunk.mul_(1 - shrinkage)
+    shrunk.diagonal().add_(variance)
+
+    root, failed = torch.linalg.cholesky_ex(shrunk)
     if failed:  # the data are a sphere already, or one point, and the formula overshoots
-        return identity * (variance.sqrt() or 1.0)
+        return torch.eye(len(root), dtype=root.dtype) * (variance.sqrt() or 1.0)
     return root
