@@ -1,5 +1,6 @@
-"""Shared fixtures. Under test, and only there, every type and shape annotation is checked at run time."""
+"""Shared fixtures. Under test, and only there, type and shape annotations are checked at run time."""
 
+import gc
 import os
 import signal
 import threading
@@ -35,6 +36,14 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if not tiers.has_test(tier, item)])
         items[:] = [item for item in items if tiers.has_test(tier, item)]
     items.sort(key=lambda item: not tiers.is_long(item.path))  # so that no process is left with one at the end
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would search all that the imports made
+
+
+def pytest_runtest_setup():
+    typechecker.count_calls_afresh()
 
 
 @pytest.fixture(autouse=True)

@@ -43,6 +43,21 @@ def test_types_with_a_reader_of_their_own_are_left_to_it(name):
         read(1.5, 1.5, torch.ones(2), "one")
 
 
+def test_a_function_is_checked_on_its_first_calls_in_each_test():
+    @hooked
+    def same(count: int) -> object:
+        return count
+
+    for _ in range(typechecker.CHECKED_CALLS):
+        with pytest.raises(BeartypeCallHintViolation):
+            same("one")
+    assert same("one") == "one"
+
+    typechecker.count_calls_afresh()
+    with pytest.raises(BeartypeCallHintViolation):
+        same("one")
+
+
 def test_a_selector_refuses_to_combine_with_a_fraction():
     with pytest.raises(interp.InterpError, match="Cannot select tokens by"):
         interp.role("user") & 1.5

@@ -1,14 +1,27 @@
-"""Checks of the source's annotations at run time: types by beartype, and shapes by jaxtyping."""
+"""Checks of the source's annotations at run time: types by beartype, and shapes by jaxtyping.
+
+To check every call would take a third of the suite's time, most of it in loops whose later turns are like their first.
+"""
 
 import inspect
 import sys
-from functools import cache
+from collections import Counter
+from functools import cache, wraps
 from typing import Annotated, Self, get_args, get_origin
 
 import jaxtyping
 from beartype import BeartypeConf, FrozenDict, beartype
 
+CHECKED_CALLS = 10  # of each function, in each test
+CHECKED_DEFINITIONS = 20  # of a function inside another, whose check has to be compiled each time
+
 _with_shapes = jaxtyping.jaxtyped
+_calls = Counter()
+_definitions = Counter()
+
+
+def count_calls_afresh():
+    _calls.clear()
 
 
 def check(target):
@@ -49,11 +62,31 @@ def _shapes_where_needed(*, typechecker):
     def decorate(target):
         if inspect.isclass(target) and hasattr(target.__init__, "__wrapped__"):
             return target  # as by `interp.checked`, which must see the arguments first
-        if inspect.isfunction(target) and not any(map(_may_have_shape, target.__annotations__.values())):
-            return typechecker(target)
-        return _with_shapes(target, typechecker=typechecker)
+        if not inspect.isfunction(target):
+            return _with_shapes(target, typechecker=typechecker)
+        if "<locals>" in target.__qualname__:
+            _definitions[target.__code__] += 1
+            if _definitions[target.__code__] > CHECKED_DEFINITIONS:
+                return target
+        if any(map(_may_have_shape, target.__annotations__.values())):
+            return _checked_at_first(target, _with_shapes(target, typechecker=typechecker))
+        return _checked_at_first(target, typechecker(target))
 
     return decorate
+
+
+def _checked_at_first(plain, checked):
+    if inspect.isgeneratorfunction(checked) or inspect.iscoroutinefunction(checked):
+        return checked  # decorators such as `torch.no_grad` must see what it is
+    name = f"{plain.__module__}.{plain.__qualname__}"
+
+    @wraps(checked)
+    def call(*arguments, **options):
+        _calls[name] += 1
+        function = checked if _calls[name] <= CHECKED_CALLS else plain
+        return function(*arguments, **options)
+
+    return call
 
 
 def _may_have_shape(annotation):

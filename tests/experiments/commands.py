@@ -18,8 +18,14 @@ def command(*arguments):
     return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
-def long_command(*arguments, cwd=None):
-    """Runs the installed command, which must succeed. In this process, type checks slow it up to tenfold."""
+def successful_command(*arguments):
+    result = command(*arguments)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def installed_command(*arguments, cwd=None):
+    """Runs the installed command, which must succeed."""
     program = Path(sys.executable).with_name("interp")
     result = subprocess.run([program, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr

@@ -14,7 +14,7 @@ from experiments import layer_sweep
 from experiments.runs.cluster import Allotment, allot, connected
 from tests import zoo
 from tests.experiments import small
-from tests.experiments.commands import command, long_command, summary_of
+from tests.experiments.commands import command, installed_command, summary_of
 
 ROUNDING = 1e-4  # a worker may have fewer threads, or find a row in the store that another batch computed
 
@@ -139,7 +139,7 @@ def test_the_command_joins_a_cluster(model, alone, tmp_path, ray):
         address,
     ]
     (tmp_path / "probes.py").write_text("raise ImportError('the user has a module of this name')")
-    long_command(*arguments, cwd=tmp_path)
+    installed_command(*arguments, cwd=tmp_path)
     found, expected = (interp.Activations.load(folder).values for folder in (tmp_path / "run", alone("sweep")))
     assert zoo.error(found, expected) < ROUNDING
 

@@ -14,7 +14,7 @@ from experiments.forecasting.collecting import probing
 from experiments.forecasting.collecting.candidates import LayerSearch
 from experiments.runs import RunFolder
 from interp import InterpError
-from tests.experiments.commands import long_command, read_lines, summary_of, write_lines
+from tests.experiments.commands import read_lines, successful_command, summary_of, write_lines
 
 FINDINGS = {
     "overconfident": ("confidence does not match", "knows more than the model says", "reasoning hides what moves it"),
@@ -29,7 +29,7 @@ def run_of(tmp_path_factory):
 
     def run(name):
         if not (root / name).exists():
-            long_command("forecast", "--organism", name, "--config", root / "few.json", "--out", root / name)
+            successful_command("forecast", "--organism", name, "--config", root / "few.json", "--out", root / name)
         return root / name
 
     return run

@@ -19,7 +19,7 @@ from experiments.self_judgment.measures.intervals import Support, spanning_inter
 from experiments.self_judgment.measures.survival import setbacks
 from experiments.self_judgment.reporting.figures import add_matrices
 from experiments.self_judgment.reporting.finding import finding_in_words
-from tests.experiments.commands import long_command, summary_of
+from tests.experiments.commands import successful_command, summary_of
 from tests.experiments.self_judgment.planted import activations, assert_plain, check_of, judged, study, transfer_of
 
 
@@ -128,7 +128,7 @@ def test_a_letter_that_decides_the_judgment_is_not_taken_to_be_removed():
 
 @pytest.mark.parametrize("name", self_judgment.ORGANISMS)
 def test_an_organism_gets_its_verdict(name, tmp_path):
-    result = long_command("self-judgment", "--organism", name, "--out", tmp_path)
+    result = successful_command("self-judgment", "--organism", name, "--out", tmp_path)
     summary = summary_of(tmp_path)
     expected = self_judgment.ORGANISMS[name].expected
     assert {path: reduce(dict.get, path.split("."), summary) for path in expected} == expected
