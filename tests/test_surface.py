@@ -15,21 +15,29 @@ from tests import surface, zoo
 from tests.compatibility import breaks
 from tests.experiments.commands import MARKUP
 
-RELEASED = (Path(__file__).parent / "fixtures" / "v1" / "public.txt").read_text(encoding="utf-8")
+DIGESTS = {
+    "v1": "b39c89b61063529f7ae197a502c19cb31fd1f1b72149e1263ec7d685b049d818",
+    "v2": "42768f28cd9f4bd0a3bc3d78a75265257ad0bff1a87d068d53fe17729e03aeec",
+}
 
 
-def test_the_first_releases_list_is_never_regenerated():
-    digest = hashlib.sha256(RELEASED.encode()).hexdigest()
-    assert digest == "b39c89b61063529f7ae197a502c19cb31fd1f1b72149e1263ec7d685b049d818"
+def released_list(release):
+    return (Path(__file__).parent / "fixtures" / release / "public.txt").read_text(encoding="utf-8")
 
 
-def test_todays_names_and_flags_extend_the_first_releases():
-    assert breaks(RELEASED.splitlines(), surface.lines()) == []
+@pytest.mark.parametrize("release", DIGESTS)
+def test_a_releases_list_is_never_regenerated(release):
+    assert hashlib.sha256(released_list(release).encode()).hexdigest() == DIGESTS[release]
+
+
+@pytest.mark.parametrize("release", DIGESTS)
+def test_todays_names_and_flags_extend_each_releases(release):
+    assert breaks(released_list(release).splitlines(), surface.lines()) == []
 
 
 def test_no_released_command_requires_more_than_it_did():
     """The list does not say which flags are required, so those of the first release are named here."""
-    released = RELEASED.splitlines()
+    released = released_list("v1").splitlines()
     required = set()
     for name, command in surface.commands():
         if any(line.startswith(f"{name} ") for line in released):
