@@ -60,16 +60,21 @@ def test_twenty_kills_at_random_moments_end_equal_to_an_unbroken_run(name, model
     small.collect(name, model, tmp_path / "warm")
     start = time.perf_counter()
     small.collect(name, model, tmp_path / "whole")
-    seconds, rng, kills, runs, resumed = time.perf_counter() - start, random.Random(0), 0, 0, 0
+    latest_kill = 0.7 * (time.perf_counter() - start)
+    rng = random.Random(0)
+    kills = runs = resumed = 0
     while kills < 20:
         before = finished_work(out := tmp_path / str(runs))
         process = started(small.collect, name, model, out)
-        process.join(rng.uniform(0, 0.7 * seconds))
+        process.join(rng.uniform(0, latest_kill))
         process.kill()
         process.join()
         assert before.items() <= finished_work(out).items()
         assert process.exitcode in (0, -signal.SIGKILL)
-        kills, resumed = kills + (process.exitcode != 0), resumed + bool(before)
+        kills += process.exitcode != 0
+        resumed += bool(before)
+        if not resumed and not finished_work(out):  # a fork can be much slower to start than this process was
+            latest_kill *= 1.2
         if process.exitcode == 0 or kills == 20:
             small.collect(name, model, out)
             small.assert_same(out, tmp_path / "whole")
