@@ -90,7 +90,8 @@ def _add_paper_rates(report: Report, ablation: Ablation) -> None:
     _add_if_estimated(
         report,
         "Without one article: the paper's measures",
-        "With nothing removed, the same prompt is sampled twice. That placebo shows what chance alone gives.",
+        "With nothing removed, the same prompt is sampled twice. That placebo shows what chance alone gives. "
+        "The difference is taken within each question that has both, so it need not be that of the two columns.",
         estimates_grid(rates, "how often", {**_SIDES, "excess": "difference"}),
     )
 
