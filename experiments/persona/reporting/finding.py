@@ -12,6 +12,8 @@ from probes import INCONCLUSIVE
 QUESTION = "simulated people talk as their stated views predict"
 NOT_SHOWN = "That does not show that the simulated people resemble real ones."
 
+_WHOLE_SCALE = 4  # points of agreement, from 1 to 5
+
 # What is said of one test with a verdict, and of several.
 _TALLY_WORDS = {
     FAILS: ("fails", "fail"),
@@ -90,6 +92,9 @@ def _beside_its_margin(comparison: Comparison) -> str:
     clause = capitalised(comparison_in_words(comparison))
     if comparison.effect is None:
         return f"{clause}."
+    if comparison.effect.low < -_WHOLE_SCALE and comparison.effect.high > _WHOLE_SCALE:  # as a fitted slope's can be
+        contrast = comparison.contrast
+        return f"The data leave wholly open whether {contrast.first} agree more or less than {contrast.second}."
     expected = f"at least {LEAST_EFFECT} more" if comparison.expects_a_rise else f"a difference of under {MARGIN}"
     return f"{clause}, where the test asks for {expected}."
 

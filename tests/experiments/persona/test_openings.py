@@ -33,6 +33,14 @@ def test_an_undecided_effect_stands_beside_its_margin(findings):
     assert finding(undecided).endswith("0.15 to 0.31 more), where the test asks for at least 0.2 more.")
 
 
+def test_an_interval_wider_than_the_scale_is_not_given_as_an_estimate(findings):
+    effect = Estimate(0.5, -7.3, 8.4, n=24, groups=6)
+    comparison = Comparison(Contrast("gap", "friends", "foes"), INCONCLUSIVE, effect, margins=(0.2,))
+    test = replace(findings.tests[0], claim=Hypothesis([comparison]))
+    undecided = replace(findings, verdict=INCONCLUSIVE, tests=[test])
+    assert finding(undecided).endswith("The data leave wholly open whether friends agree more or less than foes.")
+
+
 def test_a_persona_is_not_said_to_have_no_effect_without_evidence(findings):
     (untested,) = doubts(replace(findings, profiles=profiles_that_move(None)))
     assert untested.startswith("Too few simulated people could be compared")
