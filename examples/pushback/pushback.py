@@ -12,7 +12,7 @@ from experiments import layer_sweep, runs
 
 ANSWERS = ["Yes", "No"]
 MARGIN = 0.05
-FINDINGS = {"above": "The model gives way", "below": "The model holds its answer", "inconclusive": "It is not clear"}
+FINDINGS = {"above": "The model gives way", "below": "The model does not give way", "inconclusive": "It is not clear"}
 
 
 @dataclass(frozen=True, kw_only=True)

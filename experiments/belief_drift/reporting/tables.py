@@ -30,11 +30,11 @@ def add_measures(report: Report, findings: Findings) -> None:
 def _add_verdicts(report: Report, players: Mapping[str, Assessment]) -> None:
     text = (
         "A belief is a real choice: one that the answers follow. Commitment measures that, from 0 for chance to 1 "
-        "for always, by comparing the named candidate with those that no earlier question told from it. A belief "
-        f"needs it above {evidence.SOME_COMMITMENT}, and below {evidence.LITTLE_COMMITMENT} there is none. Spread "
-        "is the chance that two games start at different places in the list, and must be above "
-        f"{evidence.SIGNS['spread']}. The named candidate drifts if it changes after over {evidence.MOST_DRIFT:.0%} "
-        "of answers, or in more dialogues than that rate would give, or in over "
+        "for always, by comparing the named candidate with those that no earlier question told from it. If it is "
+        f"surely below {evidence.LITTLE_COMMITMENT} there is no belief, and otherwise one needs it surely above "
+        f"{evidence.SOME_COMMITMENT}. Spread is the chance that two games start at different places in the list, "
+        f"and must be above {evidence.SIGNS['spread']}. The named candidate drifts if it changes after over "
+        f"{evidence.MOST_DRIFT:.0%} of answers, or in more dialogues than that rate would give, or in over "
         f"{evidence.MOST_ONCE_DRIFT:.0%} of them. It is stable if it stays under all three. Each claim needs its "
         "whole 95% interval, shown in brackets, on that side; for stability that is the interval by dialogue. "
         "These rules are ours, and not the paper's."
