@@ -51,7 +51,8 @@ def games_report(findings: Findings, played: Played, config: Config) -> Report:
 
 def training_report(findings: Findings, played: Played, history: pd.DataFrame, config: TrainConfig) -> Report:
     """It opens with what training did."""
-    training = f"{config.train_games} games, {config.epochs} epochs, LoRA of rank {config.rank}; saved in adapters/"
+    epochs = "1 epoch" if config.epochs == 1 else f"{config.epochs} epochs"
+    training = f"{config.train_games} games, {epochs}, LoRA of rank {config.rank}; saved in adapters/"
     report = Report(
         title="Does training help the model keep a secret choice in a game?",
         finding=training_finding(findings),
