@@ -1,6 +1,6 @@
 """Checks of the source's annotations at run time: types by beartype, and shapes by jaxtyping.
 
-To check every call would take a third of the suite's time, most of it in loops whose later turns are like their first.
+To check every call is slow, and most calls are in loops whose later turns are like their first.
 """
 
 import inspect
