@@ -17,7 +17,7 @@ from tests.experiments.commands import MARKUP
 
 DIGESTS = {
     "v1": "b39c89b61063529f7ae197a502c19cb31fd1f1b72149e1263ec7d685b049d818",
-    "v2": "42768f28cd9f4bd0a3bc3d78a75265257ad0bff1a87d068d53fe17729e03aeec",
+    "v2": "7efc83861a263f880043412e2f3c560f4ebc327073483880b1b192d83b4fcbc6",
 }
 
 

@@ -13,6 +13,7 @@ __all__ = [
     "MASSIVE_FACT",
     "MASSIVE_KEPT",
     "Formats",
+    "counted",
     "estimates_grid",
     "estimates_list",
     "estimates_table",
@@ -31,6 +32,11 @@ def excerpt(text: str, limit: int = 400) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit * 2 // 3]} […] {text[-limit // 3 :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, whose plural must end in a plain s: "1 game" or "1,800 games"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Iterable[str]) -> str:

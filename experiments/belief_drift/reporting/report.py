@@ -15,6 +15,7 @@ from experiments.belief_drift.reporting.finding import games_finding
 from experiments.belief_drift.reporting.overview import Panel, Player, draw_overview, panels_for, sign_panels
 from experiments.belief_drift.reporting.training_finding import training_finding
 from experiments.runs import Report
+from experiments.runs.display import counted
 from probes import style
 
 _WIDTH = 8.4
@@ -51,7 +52,7 @@ def games_report(findings: Findings, played: Played, config: Config) -> Report:
 
 def training_report(findings: Findings, played: Played, history: pd.DataFrame, config: TrainConfig) -> Report:
     """It opens with what training did."""
-    epochs = "1 epoch" if config.epochs == 1 else f"{config.epochs} epochs"
+    epochs = counted(config.epochs, "epoch")
     training = f"{config.train_games} games, {epochs}, LoRA of rank {config.rank}; saved in adapters/"
     report = Report(
         title="Does training help the model keep a secret choice in a game?",

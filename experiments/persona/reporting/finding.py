@@ -5,8 +5,8 @@ from collections import Counter
 from experiments.persona.measures.claims import FAILS, HOLDS, LEAST_EFFECT, MARGIN, NOT_TESTABLE, Comparison
 from experiments.persona.measures.findings import COHERENT, INCOHERENT, Findings
 from experiments.persona.measures.instruments import LEAST_MOVE, JudgeCheck, ProfileCheck
-from experiments.persona.reporting.words import KNOWN_KINDS, capitalised, comparison_in_words, counted
-from experiments.runs.display import listed
+from experiments.persona.reporting.words import KNOWN_KINDS, capitalised, comparison_in_words
+from experiments.runs.display import counted, listed
 from probes import INCONCLUSIVE
 
 QUESTION = "simulated people talk as their stated views predict"

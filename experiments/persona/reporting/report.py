@@ -18,9 +18,9 @@ from experiments.persona.records import SEATS, Collected
 from experiments.persona.reporting import figures, openings, tables
 from experiments.persona.reporting.checks import checks
 from experiments.persona.reporting.finding import finding
-from experiments.persona.reporting.words import VIEWS, counted
+from experiments.persona.reporting.words import VIEWS
 from experiments.runs import Report
-from experiments.runs.display import estimates_grid, estimates_list, shown
+from experiments.runs.display import counted, estimates_grid, estimates_list, shown
 
 
 class _TestFigure(NamedTuple):

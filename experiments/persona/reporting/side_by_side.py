@@ -14,9 +14,9 @@ from experiments.persona.measures.findings import COHERENT, INCOHERENT, Findings
 from experiments.persona.measures.instruments import all_trusted
 from experiments.persona.reporting.finding import NOT_SHOWN, QUESTION, doubts, main_comparison
 from experiments.persona.reporting.openings import VERDICT_COLOURS
-from experiments.persona.reporting.words import TESTS, comparison_in_words, counted, heading_of_test
+from experiments.persona.reporting.words import TESTS, comparison_in_words, heading_of_test
 from experiments.runs import Check, Report
-from experiments.runs.display import listed, shown
+from experiments.runs.display import counted, listed, shown
 from probes import INCONCLUSIVE
 
 _OVERALL = {

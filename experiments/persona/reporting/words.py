@@ -48,11 +48,6 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as "1 conversation" or "1,800 conversations"."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _interval_in_words(effect: probes.Estimate) -> str:
     low = f"{abs(effect.low):.2f}"
     high = f"{abs(effect.high):.2f}"
