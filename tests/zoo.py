@@ -11,12 +11,14 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
+from packaging.version import Version
 
 import directions
 import interp
 
 DEVICE = os.environ.get("INTERP_TEST_DEVICE", "cpu")
 VOCABULARY, WIDTH, DEPTH, WINDOW, CONTEXT = 512, 32, 4, 6, 256
+NEWER_THAN_PINNED = Version(transformers.__version__) >= Version("5.24")
 
 _COMMON = {
     "vocab_size": VOCABULARY,

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from packaging.version import Version
 
 import interp
 from benchmarks.models import tiny
@@ -159,7 +158,7 @@ def test_states_are_joined_only_along_their_lanes():
     model, prompts = interp.wrap(hf), [*FEW_SHOT[:3], STEM[:37]]
     out = model.generate(prompts, n=2, max_new_tokens=3, stop_at_eos=False)
     assert model._engine.fork_verdict().forking.joins != "none"
-    joins_any_lengths = Version(transformers.__version__) < Version("5.24")
+    joins_any_lengths = not zoo.NEWER_THAN_PINNED
     assert model.usage.tokens_computed < (2 * len(STEM) if joins_any_lengths else model.usage.tokens_given)
     for prompt, (_, sample) in zip(prompts, out, strict=True):
         logprobs = plain_pass(hf, prompt + sample.token_ids).logprobs[len(prompt) - 1 : -1]

@@ -8,7 +8,6 @@ import pytest
 import torch
 import transformers
 from matplotlib.figure import Figure
-from packaging.version import Version
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import interp
@@ -16,7 +15,6 @@ from benchmarks.models import tiny
 from tests import zoo
 
 ROWS = zoo.awkward_rows()[5:]
-NEWER_THAN_PINNED = Version(transformers.__version__) >= Version("5.24")
 OTHERS = {
     "sinks": ("gemma3", {"kind": "gpt_oss", "num_local_experts": 4, "num_experts_per_tok": 2}),
     "soft cap": ("gemma2", {"attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 4}),
@@ -66,7 +64,7 @@ def test_patterns_equal_the_eager_weights_of_each_row_alone(name):
     twin, before = eager(model.hf), state_of(model.hf)
     found = model.attention(ROWS)
     assert state_of(model.hf) == before
-    only_eager = ("bloom", "gpt-neo") if NEWER_THAN_PINNED else ("bloom", "gpt-neo", "falcon")
+    only_eager = ("bloom", "gpt-neo") if zoo.NEWER_THAN_PINNED else ("bloom", "gpt-neo", "falcon")
     assert found.source == ("eager" if name.startswith(only_eager) else "computed")
     for row, patterns in zip(ROWS, found, strict=True):
         torch.testing.assert_close(patterns, own_weights(twin, row), atol=1e-4, rtol=0)
@@ -86,7 +84,7 @@ def test_sparse_attention_stays_sparse():
 
 
 def test_a_layer_that_compresses_its_keys_is_refused():
-    first_to_compress = 0 if NEWER_THAN_PINNED else 1
+    first_to_compress = 0 if zoo.NEWER_THAN_PINNED else 1
     with pytest.raises(interp.InterpError, match=rf"Layer {first_to_compress} .* may compress its keys"):
         interp.wrap(tiny.build("deepseek_v4")).attention([ROWS[3]])
 
