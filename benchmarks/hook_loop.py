@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from benchmarks.harness import DEVICE, fastest
+from benchmarks.harness import DEVICE, ROUNDS, fastest
 
 Rows = list[list[int]]
 LastTokens = tuple[Int[Tensor, " row"], Int[Tensor, " row"]]
@@ -65,7 +65,8 @@ def best_batch_size(hf: Any, tokenizer: Any, inputs: list[Any], sizes: Sequence[
                 raise
             break
         settings[size] = partial(run, inputs, size)
-    return fastest(settings, rounds=1)
+    # On a shared CPU, one round can rank the sizes wrongly, which would flatter us.
+    return fastest(settings, rounds=ROUNDS if DEVICE == "cpu" else 1)
 
 
 def worst_error(found: Float[Tensor, "*item d"], expected: Float[Tensor, "*item d"]) -> float:
