@@ -18,7 +18,6 @@ import interp
 
 DEVICE = os.environ.get("INTERP_TEST_DEVICE", "cpu")
 VOCABULARY, WIDTH, DEPTH, WINDOW, CONTEXT = 512, 32, 4, 6, 256
-NEWER_THAN_PINNED = Version(transformers.__version__) >= Version("5.24")
 
 _COMMON = {
     "vocab_size": VOCABULARY,
@@ -71,6 +70,10 @@ CONFIGS = {
 }
 ALL = list(CONFIGS)
 FORKED = ["bloom", "gpt-neo", "hybrid", "convolution", "mamba"]
+
+
+def transformers_before(version):
+    return Version(transformers.__version__) < Version(version)
 
 
 def build(name, seed=0, kind=None, **changes):

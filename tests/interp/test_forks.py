@@ -158,7 +158,7 @@ def test_states_are_joined_only_along_their_lanes():
     model, prompts = interp.wrap(hf), [*FEW_SHOT[:3], STEM[:37]]
     out = model.generate(prompts, n=2, max_new_tokens=3, stop_at_eos=False)
     assert model._engine.fork_verdict().forking.joins != "none"
-    joins_any_lengths = not zoo.NEWER_THAN_PINNED
+    joins_any_lengths = zoo.transformers_before("5.26")
     assert model.usage.tokens_computed < (2 * len(STEM) if joins_any_lengths else model.usage.tokens_given)
     for prompt, (_, sample) in zip(prompts, out, strict=True):
         logprobs = plain_pass(hf, prompt + sample.token_ids).logprobs[len(prompt) - 1 : -1]

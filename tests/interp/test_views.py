@@ -64,7 +64,7 @@ def test_patterns_equal_the_eager_weights_of_each_row_alone(name):
     twin, before = eager(model.hf), state_of(model.hf)
     found = model.attention(ROWS)
     assert state_of(model.hf) == before
-    only_eager = ("bloom", "gpt-neo") if zoo.NEWER_THAN_PINNED else ("bloom", "gpt-neo", "falcon")
+    only_eager = ("bloom", "gpt-neo", "falcon") if zoo.transformers_before("5.25") else ("bloom", "gpt-neo")
     assert found.source == ("eager" if name.startswith(only_eager) else "computed")
     for row, patterns in zip(ROWS, found, strict=True):
         torch.testing.assert_close(patterns, own_weights(twin, row), atol=1e-4, rtol=0)
@@ -84,7 +84,7 @@ def test_sparse_attention_stays_sparse():
 
 
 def test_a_layer_that_compresses_its_keys_is_refused():
-    first_to_compress = 0 if zoo.NEWER_THAN_PINNED else 1
+    first_to_compress = 1 if zoo.transformers_before("5.26") else 0
     with pytest.raises(interp.InterpError, match=rf"Layer {first_to_compress} .* may compress its keys"):
         interp.wrap(tiny.build("deepseek_v4")).attention([ROWS[3]])
 
