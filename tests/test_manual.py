@@ -6,6 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 import torch
+from markdown.extensions.toc import slugify
 
 import interp
 
@@ -45,4 +46,4 @@ def test_every_link_leads_somewhere(page):
         assert file.exists(), target
         if anchor and "reference/" not in target:  # the reference's are generated, and the site's build checks them
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [slugify(heading, "-") for heading in headings]
