@@ -2,15 +2,13 @@
 
 import pytest
 import torch
-import transformers
-from packaging.version import Version
 
 import directions
 import interp
 from benchmarks.models import tiny
 from benchmarks.models.compare import ROWS, compare
 from benchmarks.models.plain import plain_pass
-from tests.zoo import error
+from tests.zoo import error, transformers_before
 
 MOST_USED = [
     *("llama", "llama4", "mistral", "gpt2", "gpt_oss", "phi3", "olmo3", "glm4_moe", "deepseek_v3", "deepseek_v4"),
@@ -23,7 +21,7 @@ MOST_USED = [
 def test_the_most_used_types_are_exact_and_share_prefixes(kind):
     finding = compare(kind)
     assert finding.exact, finding
-    if kind == "deepseek_v4" and Version(transformers.__version__) < Version("5.23"):
+    if kind == "deepseek_v4" and transformers_before("5.23"):
         pytest.skip("this transformers cannot copy its cache to several rows, so it is exact without sharing")
     assert finding.shares_prefixes, finding
     assert finding.decoder != "no cache"
